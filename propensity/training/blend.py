@@ -73,11 +73,16 @@ class Blend:
         )
 
 
-def fit_blend(bins: Bins, labels: NDArray[np.bool_], folds: NDArray[np.int64], seed: int) -> Blend:
+def fit_blend(
+    bins: Bins, labels: NDArray[np.bool_], folds: NDArray[np.int64], seed: int, visible: NDArray[np.bool_] | None = None
+) -> Blend:
+    """`visible` says, by fold and column, what may be learnt from."""
     # Its reader sorts columns by name, and LightGBM refuses many real names, so they are numbered.
     columns = [f"c{column:06}" for column in range(len(bins))]
     frame = pd.DataFrame(bins.T.astype(np.float32), columns=columns).assign(label=labels.astype(np.int8))
     members = choose_members(int(min(labels.sum(), (~labels).sum())), seed)
+    for member in members.values():
+        member.visible = visible
     reader = lama.PandasToPandasReader(
         lama.Task("binary", metric="logloss"), cv=None, advanced_roles=False, samples=None, n_jobs=1
     )

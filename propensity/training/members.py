@@ -20,6 +20,7 @@ TREE_GROWTH = 0.4
 
 class Member(Protocol):
     features: list[str]
+    visible: NDArray[np.bool_] | None
 
     def fold_models(self) -> list[Ensemble]: ...
 
@@ -33,7 +34,22 @@ def _grown(trees: list[int], growth: float) -> int:
     return max(round(float(np.mean(trees)) * growth**TREE_GROWTH), 1)
 
 
-class CatBoostMember(lama.BoostCB):
+class Screened:
+    """A learner that sees, in each fold, only that fold's columns. The rest are made constant."""
+
+    visible: NDArray[np.bool_] | None = None
+    models: list[Any]
+
+    def _screened(self, train: Any) -> Any:
+        if self.visible is not None:
+            train.data = train.data * self.visible[len(self.models)]
+        return train
+
+    def fit_predict_single_fold(self, train: Any, valid: Any) -> Any:
+        return super().fit_predict_single_fold(self._screened(train), valid)  # type: ignore[misc]
+
+
+class CatBoostMember(Screened, lama.BoostCB):
     def __init__(self, settings: dict[str, Any]) -> None:
         super().__init__({**settings, "verbose_eval": 0})
         self._settings = settings
@@ -51,7 +67,7 @@ class CatBoostMember(lama.BoostCB):
         return fit_catboost({**self._settings, "num_trees": trees}, bins, labels)
 
 
-class LightGBMMember(lama.BoostLGBM):
+class LightGBMMember(Screened, lama.BoostLGBM):
     def __init__(self, settings: dict[str, Any]) -> None:
         super().__init__({**settings, "verbose_eval": 0})
         self._settings = settings
@@ -64,7 +80,7 @@ class LightGBMMember(lama.BoostLGBM):
         return fit_lightgbm({**self._settings, "num_trees": trees}, bins, labels)
 
 
-class LinearMember(lama.TabularMLAlgo):
+class LinearMember(Screened, lama.TabularMLAlgo):
     _name = "Linear"
 
     def __init__(self, penalties: list[float]) -> None:
@@ -72,7 +88,9 @@ class LinearMember(lama.TabularMLAlgo):
         self._penalties = penalties
 
     def fit_predict_single_fold(self, train: Any, valid: Any) -> tuple[tuple[float, Ensemble], NDArray[Any]]:
-        bins, valid_bins = (np.ascontiguousarray(np.asarray(part.data).T, np.uint8) for part in (train, valid))
+        bins, valid_bins = (
+            np.ascontiguousarray(np.asarray(part.data).T, np.uint8) for part in (self._screened(train), valid)
+        )
         models = fit_linear(bins, np.asarray(train.target) == 1, self._penalties)
         self._some_bins = valid_bins[:, :5_000]
         scores = [model.score(valid_bins) for model in models]

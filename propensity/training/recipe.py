@@ -30,6 +30,7 @@ from propensity.training.calibrators import METHODS, Method, own_class
 from propensity.training.encoding import Encoded, fit_encoding
 from propensity.training.explanations import explain, simple_rule
 from propensity.training.leaks import check_leaks
+from propensity.training.screening import screen
 from propensity.training.selector import select_features, unusable
 from propensity.training.uplift import judge_uplift, with_uplift_cutoffs
 
@@ -72,8 +73,10 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage) -> 
     from propensity.training.blend import fit_blend  # seconds to import, so not before the input is known to be good
 
     with threadpool_limits(cores()):
-        in_folds = candidates if responders < THIN and selected.dropped else chosen
-        blend = fit_blend(in_folds.bins, known.labels, folds, product.seed)
+        in_folds, visible = chosen, None
+        if responders < THIN and selected.dropped:
+            in_folds, visible = screen(candidates, known.labels, folds, channel, selected.kept)
+        blend = fit_blend(in_folds.bins, known.labels, folds, product.seed, visible)
         measured = blend.of_folds() if in_folds is chosen else blend.refit(chosen.bins, known.labels)
         affinity = with_and_without(
             [name for name in dataset.kinds if name.startswith("affinity_")], chosen, known, folds, others
