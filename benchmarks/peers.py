@@ -47,7 +47,7 @@ if __name__ == "__main__":
     name, limit, train_path, test_path, out = sys.argv[1:]
     tables = pd.read_parquet(train_path), pd.read_parquet(test_path).drop(columns="y")
     peers = {
-        "autogluon": lambda: autogluon(*tables, time_limit=4 * int(limit)),
+        "autogluon": lambda: autogluon(*tables, time_limit=int(limit)),
         "autogluon-best": lambda: autogluon(
             *tables, presets="best_quality", time_limit=int(limit), num_stack_levels=0, dynamic_stacking=False
         ),
