@@ -16,7 +16,8 @@ from measure import propensity, report
 from scipy import sparse
 from scipy.optimize import linprog
 
-from propensity.campaign.allocation import allocate
+from propensity.campaign.allocation import allocate, contacts_by_cell
+from propensity.campaign.crowd import Crowd
 from propensity.campaign.problem import Limit, Problem
 
 COSTS = {"sms": 0.04, "push": 0.01, "email": 0.002}
@@ -48,7 +49,8 @@ def make_problem(customers: int, products: int) -> Problem:
 def beside_highs(customers: int) -> dict[str, float]:
     problem = make_problem(customers, 10)
     started = time.perf_counter()
-    ours = allocate(problem)
+    ours = allocate(Crowd.of(problem))
+    value = contacts_by_cell(problem, ours.rule.choices(problem))[1]
     seconds = time.perf_counter() - started
     values = (problem.gains * problem.margins[:, None] - problem.costs).ravel()
     each = sparse.kron(sparse.eye_array(customers), np.ones((1, problem.open[0].size)))
@@ -62,7 +64,7 @@ def beside_highs(customers: int) -> dict[str, float]:
         "times faster": highs / seconds,
         "limits that bind": (ours.prices > 0).sum(),
     }
-    return figures | {"percent short of the optimum": 100 * (1 + ours.value / best.fun)}
+    return figures | {"percent short of the optimum": 100 * (1 + value / best.fun)}
 
 
 def whole_command(root: Path, customers: int = 1_000_000, products: int = 20) -> dict[str, float]:
@@ -89,7 +91,7 @@ def whole_command(root: Path, customers: int = 1_000_000, products: int = 20) ->
 
 
 if __name__ == "__main__":
-    allocate(make_problem(100, 10))  # loads the compiled loop
+    allocate(Crowd.of(make_problem(100, 10)))  # loads the compiled loop
     with tempfile.TemporaryDirectory() as scratch:
         figures = {f"{customers:,} x 10 x 3": beside_highs(customers) for customers in (10_000, 50_000)}
         report(figures | {"campaign, 1,000,000 x 20 x 3": whole_command(Path(scratch))})

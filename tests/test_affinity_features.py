@@ -9,6 +9,9 @@ from sklearn.metrics import roc_auc_score
 from support import dataset_of, edit_product, edit_yaml, metrics_of, save, write_yaml
 
 from propensity import InputError, Workspace
+from propensity.affinity.interactions import Interactions
+from propensity.affinity.methods import make_method
+from propensity.warehouse import affinity
 
 
 def shop(folder, taste_matters, customers=2500):
@@ -67,6 +70,25 @@ def test_later_purchases_change_no_score_and_no_history_is_missing(tmp_path):
     edit_product(workspace, affinity="eese")
     with pytest.raises(InputError, match='Did you mean "ease"'):
         dataset_of(workspace)
+
+
+def test_scores_are_the_methods_own_in_any_number_of_parts_and_a_sample_comes_close(tmp_path, monkeypatch):
+    workspace, log = shop(tmp_path, taste_matters=True, customers=1200)
+    edit_product(workspace, codes=["i7"], affinity=["auto", "item-knn"], repeat_after_days=0)
+    monkeypatch.setattr(affinity, "PART_EVENTS", 3000)
+    table = dataset_of(workspace)[0].query("date == '2025-10-01'")
+    past = log[log["at"] < date(2025, 10, 1)]
+    items, names = pd.factorize(past["item"], sort=True)
+    for method in ("ease", "svd", "item-knn"):
+        fitted = make_method(method).fit(Interactions(past.id.to_numpy(), items, (1200, len(names))))
+        ranks = pd.Series(fitted.score_grid(np.arange(1200), [names.get_loc("i7")])[:, 0]).rank(pct=True)
+        np.testing.assert_allclose(table[f"affinity_{method}"], ranks[table.id.astype(int)], atol=0.01)
+
+    monkeypatch.setattr(affinity, "FITTED_EVENTS", 8000)
+    sampled = dataset_of(workspace)[0].query("date == '2025-10-01'")
+    assert sampled.affinity_ease.notna().all()
+    assert not sampled.affinity_ease.equals(table.affinity_ease)
+    assert roc_auc_score(sampled.id.astype(int) % 4 == 0, sampled.affinity_ease) > 0.95
 
 
 def test_ratings_speak_for_customers_who_have_bought_nothing_else(tmp_path):

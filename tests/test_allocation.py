@@ -1,13 +1,21 @@
 """Against HiGHS on the whole problem."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import LinearConstraint, linprog, milp
 
 from propensity import InputError
-from propensity.campaign.allocation import allocate
+from propensity.campaign import allocation
+from propensity.campaign.crowd import Crowd
 from propensity.campaign.problem import Limit, Problem
+
+
+def allocate(problem, parts=1):
+    found = allocation.allocate(Crowd.of(problem, -(-len(problem.slots) // parts)))
+    return SimpleNamespace(choices=found.rule.choices(problem), bound=found.bound, prices=found.prices)
 
 
 def random_problem(seed, customers, products=4, channels=3, digits=12, binding=False):
@@ -58,15 +66,14 @@ def checked_value(problem, choices):
 @pytest.mark.parametrize("seed", range(40))
 def test_every_limit_holds_on_small_problems(seed):
     problem = random_problem(seed, customers=[3, 12, 40, 300][seed % 4], digits=[12, 2][seed // 4 % 2])
-    objective, matrix, upper = whole_problem(problem)
+    (objective, matrix, upper), parts = whole_problem(problem), 3 if len(problem.slots) == 300 and seed > 16 else 1
     best = milp(objective, integrality=1, bounds=(0, 1), constraints=LinearConstraint(matrix, ub=upper))
     if not best.success:
         with pytest.raises(InputError, match="the minimum cannot be met"):
-            allocate(problem)
+            allocate(problem, parts)
         return
-    found = allocate(problem)
-    assert checked_value(problem, found.choices) == pytest.approx(found.value)
-    assert found.value >= -best.fun - 0.005 * abs(best.fun)
+    found = allocate(problem, parts)
+    assert checked_value(problem, found.choices) >= -best.fun - 0.005 * abs(best.fun)
     assert found.bound >= -best.fun - 1e-6
 
 
@@ -76,18 +83,26 @@ def test_every_limit_holds_on_small_problems(seed):
 def test_large_problems_come_within_a_thousandth_of_the_optimum(seed, digits):
     problem = random_problem(seed, 10_000, digits=digits, binding=True)
     best = linprog(*whole_problem(problem), method="highs-ipm")
-    found = allocate(problem)
-    assert checked_value(problem, found.choices) >= 0.999 * -best.fun
-    assert -best.fun - 1e-6 <= found.bound <= 1.001 * -best.fun
-    if digits > 2:
-        assert (found.prices[:3] > 0).all()
-        np.testing.assert_allclose(found.prices, -best.ineqlin.marginals[:4], rtol=0.05, atol=0.003)
+    for found in (allocate(problem), allocate(problem, parts=7)):
+        assert checked_value(problem, found.choices) >= 0.999 * -best.fun
+        assert -best.fun - 1e-6 <= found.bound <= 1.001 * -best.fun
+        if digits > 2:
+            assert (found.prices[:3] > 0).all()
+            np.testing.assert_allclose(found.prices, -best.ineqlin.marginals[:4], rtol=0.05, atol=0.003)
+
+
+def test_limits_hold_when_the_sample_is_nothing_like_the_rest():
+    problem = random_problem(0, 4000, binding=True)
+    problem.open[:1000, 0] = False  # by the sample alone, the minimum could not be met
+    problem.gains[:1000] /= 10
+    best = linprog(*whole_problem(problem), method="highs-ipm")
+    assert checked_value(problem, allocate(problem, parts=4).choices) >= 0.999 * -best.fun
 
 
 def test_those_who_are_not_counted_get_the_same_rule_even_among_ties():
     problem = random_problem(6, 20_000, digits=1, binding=True)
     problem.counted[np.random.default_rng(0).random(20_000) < 0.4] = False
-    choices = allocate(problem).choices
+    choices = allocate(problem, parts=3).choices
     checked_value(problem, choices)
     for channel in range(3):
         np.testing.assert_allclose(
@@ -95,11 +110,12 @@ def test_those_who_are_not_counted_get_the_same_rule_even_among_ties():
         )
 
 
-def test_a_conflict_names_only_the_limits_in_it():
+@pytest.mark.parametrize("parts", [1, 4])
+def test_a_conflict_names_only_the_limits_in_it(parts):
     problem = random_problem(0, 5000)
     problem.limits[0], problem.limits[2] = (
         Limit("the budget", problem.limits[0].use, 5),
         Limit("the minimum", problem.limits[2].use, -600),
     )
     with pytest.raises(InputError, match=r"the minimum cannot be met within the budget\. At best, 100 contacts"):
-        allocate(problem)
+        allocate(problem, parts)

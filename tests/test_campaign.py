@@ -7,6 +7,7 @@ import pytest
 from support import command, contacts, edit_yaml, list_of, save, snapshot, write_yaml
 
 from propensity import InputError, Workspace
+from propensity.campaign import crowd
 from propensity.tables import atomic
 
 CHANNELS = {"sms": {"cost": 0.04}, "push": {"cost": 0.002}}
@@ -53,7 +54,9 @@ def test_with_no_limits_each_customer_gets_their_most_valuable_offer(tmp_path):
     assert result.outlook["optimised_value"] > result.outlook["baselines"]["random"] > 0
 
 
-def test_limits_are_filled_by_what_is_really_sent(tmp_path):
+@pytest.mark.parametrize("part", [6000, 700], ids=["whole", "in parts"])
+def test_limits_are_filled_by_what_is_really_sent(tmp_path, monkeypatch, part):
+    monkeypatch.setattr(crowd, "PART_CUSTOMERS", part)
     limits = {
         "budget": 22,
         "capacity": {"Push": 1000},
@@ -92,7 +95,8 @@ def test_draws_survive_added_customers_and_the_same_inputs_give_the_same_bytes(t
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_nobody_barred_is_in_any_file_that_is_sent(tmp_path, seed):
+def test_nobody_barred_is_in_any_file_that_is_sent(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(crowd, "PART_CUSTOMERS", [1000, 90][seed % 2])
     draw, ids = (
         np.random.default_rng(seed),
         np.array(["007", "7", "9007199254740993", "+4915112345678", *numbered(400)[10:]]),
@@ -282,6 +286,38 @@ def test_from_the_models_it_matches_stored_scores_and_has_reasons(telecom):
     assert both.reasons_x.equals(both.reasons_y)
     told = json.loads(command("-C", telecom.path, "why", "march", both.customer_id[0], "--json").stdout)
     assert both.reasons_x[0] in told["story"][0]
+
+
+def test_parts_change_nothing_and_a_count_cuts_alike_in_scores_lists_and_campaigns(telecom, monkeypatch):
+    edit_yaml(telecom.path / "products" / "video.yaml", cutoff={"top": 700})
+    write_yaml(telecom.path / "campaigns" / "march.yaml", {"date": "2026-03-01", "explore": 0.05})
+    path = telecom.path / "lists" / "march" / "ledger" / "assignments.parquet"
+    whole, ledger = telecom.campaign("march"), pd.read_parquet(path)
+    monkeypatch.setattr(crowd, "PART_CUSTOMERS", 1500)
+    in_parts = telecom.campaign("march")
+    pd.testing.assert_frame_equal(pd.read_parquet(path), ledger)
+    for name, own in whole.outlook["products"].items():
+        assert own["funnel"] == in_parts.outlook["products"][name]["funnel"]
+        assert own["expected_recall"] == pytest.approx(in_parts.outlook["products"][name]["expected_recall"])
+
+    scores = pd.read_parquet(telecom.score("video", date="2026-03-01").path)
+    best = scores.groupby("customer_id").probability.max().sort_values(ascending=False)
+    top = set(scores.customer_id[scores.selected])
+    assert len(top) == 700
+    assert best[list(top)].min() == best.iloc[699]
+    offers = (
+        ledger[ledger["product"] == "video"]
+        .rename(columns={"customer": "customer_id"})
+        .merge(scores, on=list(scores)[:3])
+    )
+    assert offers.inside_cutoff.nunique() == 2
+    assert offers.inside_cutoff.equals(offers.selected)
+
+    edit_yaml(telecom.path / "propensity.yaml", channels=None, opt_outs=None, frequency_cap=None, holdout=None)
+    listed = pd.read_parquet(telecom.target_list("video", date="2026-03-01", out=telecom.path / "list.parquet").path)
+    assert set(listed.customer_id) == top
+    assert listed.probability.tolist() == best[:700].tolist()
+    assert listed["rank"].tolist() == list(range(1, 701))
 
 
 @pytest.mark.parametrize("customers", [40, 300])

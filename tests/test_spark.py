@@ -16,6 +16,8 @@ from support import dataset_of, edit_yaml, free_port, log_workspace, require, sa
 from test_time_properties import check_against_reference
 
 from propensity import InputError
+from propensity.campaign import crowd
+from propensity.warehouse import affinity
 
 TODAY = "2026-03-01"
 KEY = ["customer_id", "product", "channel"]
@@ -53,19 +55,28 @@ def test_the_same_rows_labels_splits_and_features(telecom):
     assert counted.reconciliation == counted_too.reconciliation
 
 
-def test_the_same_model_scores_and_campaign(telecom):
+def test_the_same_model_scores_list_and_campaign(telecom, monkeypatch):
+    monkeypatch.setattr(crowd, "PART_CUSTOMERS", 2500)
+    monkeypatch.setattr(affinity, "PART_EVENTS", 4000)
     (telecom.path / "products" / "roaming.yaml").unlink()
-    edit_yaml(telecom.path / "campaigns" / "march.yaml", products=None, volume=None, budget=40)
+    edit_yaml(telecom.path / "products" / "video.yaml", cutoff={"share": 0.4})
+    edit_yaml(telecom.path / "campaigns" / "march.yaml", products=None, volume=None, budget=10, capacity={"push": 300})
 
     def work():
         telecom.build(force=True)
         scores = telecom.score(date=TODAY, out=telecom.path / f"{time.monotonic_ns()}.parquet")
-        return read_scores(scores.path), scores.products, pd.concat(map(pd.read_csv, telecom.campaign("march").lists))
+        listed = telecom.target_list("video", date=TODAY, keep=["has_phone"], out=telecom.path / "list.csv")
+        campaign = telecom.campaign("march")
+        sent = pd.concat(map(pd.read_csv, campaign.lists))
+        assert (sent.channel == "push").sum() == 300
+        assert 9.95 < campaign.outlook["cost"] <= 10 + 1e-9
+        return (read_scores(scores.path), pd.read_csv(listed.path), sent), (scores.products, listed)
 
-    local, distributed = on_both(telecom, work)
-    pd.testing.assert_frame_equal(local[0], distributed[0], atol=1e-6, rtol=0)
-    assert local[1] == distributed[1]
-    pd.testing.assert_frame_equal(local[2], distributed[2], atol=1e-6, rtol=0)
+    (local, counts), (distributed, counts_too) = on_both(telecom, work)
+    for tables in zip(local, distributed, strict=True):
+        pd.testing.assert_frame_equal(*tables, atol=1e-6, rtol=0)
+    assert counts[0] == counts_too[0]
+    assert counts[1].left_off == counts_too[1].left_off
 
 
 def test_a_catalogue_table_through_a_session_that_is_running_and_a_workers_error(tmp_path):

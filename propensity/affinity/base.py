@@ -51,6 +51,10 @@ class Method(ABC):
         """A row for each item, dense or sparse. Without factors, an item is who has it or how they rated it."""
         return (self.owned if self.centred is None else self.centred).T.tocsr()
 
+    def history_weights(self, items: Codes) -> Floats:
+        """For each of these items, what every item adds to its score, where a score is such a sum over a user's history."""
+        raise NotImplementedError(f"{self.name} cannot score a history that it was not fitted on")
+
     def _link(self, raw: Floats) -> Floats:
         """From raw scores of implicit feedback to the scale that users see, in the same order."""
         return raw

@@ -49,6 +49,9 @@ class Ease(ItemModel):
         values, rows, columns = map(np.concatenate, zip(*pieces, strict=True))
         self._keep(sparse.csr_array((values, (rows, columns)), shape=(events.shape[1],) * 2, dtype=np.float32))
 
+    def history_weights(self, items: Codes) -> Floats:
+        return self.weights[items].toarray()
+
     @staticmethod
     def _placed(weights: Matrix, rows: Codes, columns: Codes) -> tuple[Floats, Codes, Codes]:
         cells = weights.tocoo()

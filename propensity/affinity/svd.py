@@ -32,6 +32,9 @@ class Svd(FactorModel):
         user_bias, item_bias, left = user_and_item_means(events, events.ratings)
         self._keep(*self._completed(events.averages(left), rank), user_bias, item_bias)
 
+    def history_weights(self, items: Codes) -> Floats:
+        return self.item_factors[items] @ self.item_factors.T if self.levels is None else super().history_weights(items)
+
     def _completed(self, matrix: Matrix, rank: int) -> tuple[Floats, Floats]:
         """Soft-impute. A gap is not a zero, so gaps take the last fit's values and the SVD is taken again."""
         basis = item_directions(matrix, rank, self.seed)

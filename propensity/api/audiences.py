@@ -12,6 +12,7 @@ from propensity.api.sources import labelled_table, open_reader
 from propensity.model.files import load_model
 from propensity.model.offer import Offer, make_offer
 from propensity.scoring.assembled import Assembled, Stored
+from propensity.scoring.on_date import OnDate
 from propensity.scoring.population import Population
 from propensity.specs.errors import InputError
 from propensity.specs.fields import parse_day
@@ -145,8 +146,6 @@ class Audiences:
         self._warehouse, self._offers, self._who = warehouse, offers, who
         self.on_date: Assembled | None = None
         if who.day and (dated := [(offer, product) for offer, product in offers if not (who.table or product.table)]):
-            from propensity.scoring.on_date import OnDate
-
             progress("assembling features")
             self.on_date = Stored(warehouse, who.day, stored) if stored else OnDate(warehouse, who.day, dated)
 

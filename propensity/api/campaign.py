@@ -1,6 +1,9 @@
 """`campaign`: one list across all products."""
 
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +12,13 @@ import numpy as np
 from propensity.api.audiences import Who, load_offer
 from propensity.api.results import CampaignRun
 from propensity.audience.consent import permissions
-from propensity.campaign.board import STAGES, Board
-from propensity.campaign.files import LIST_COLUMNS, assignments, write_files
-from propensity.campaign.from_models import board_from_models
+from propensity.campaign.board import STAGES, Scorer
+from propensity.campaign.files import LIST_COLUMNS, write_files, write_part
+from propensity.campaign.from_models import scorer_of_models
 from propensity.campaign.from_scores import ScoresFile
 from propensity.campaign.outlook import outlook
-from propensity.campaign.plan import make_plan
+from propensity.campaign.plan import Planner, stated_limits
+from propensity.campaign.sums import Sums
 from propensity.dataset.labels import response_days
 from propensity.evaluation.ranking import Floats
 from propensity.reporting.campaign import campaign_verdict, write_campaign_report
@@ -32,6 +36,18 @@ from propensity.tables import codes
 from propensity.warehouse.warehouse import Warehouse, product_keys
 
 Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """The products that take part, and where their scores come from."""
+
+    products: dict[str, Product]
+    scorer: Scorer
+    ids: list[str]
+    models: dict[str, dict[str, Any]]  # by product, for the manifest
+    inputs: dict[str, str]
+    notes: list[str]
 
 
 def run_campaign(root: Path, name: str, scores: Who, commit: bool, progress: Progress) -> CampaignRun:
@@ -67,20 +83,25 @@ def _run(
     warehouse: Warehouse, folder: ledger.CampaignFolder, spec: Campaign, scores: Who, commit: bool, progress: Progress
 ) -> dict[str, Any]:
     layout, where = warehouse.layout, f"campaigns/{folder.name}.yaml"
-    board, everyone, ids, inputs = _board(warehouse, spec, scores, where, progress)
+    lineup, engine = _lineup(warehouse, spec, scores, where, progress), warehouse.engine
+    products, scorer, boards, ids = lineup.products, lineup.scorer, lineup.scorer.boards, lineup.ids
     check_id_names(ids, LIST_COLUMNS)
-    if set(spec.volume) - set(board.products):  # a limit on a product that was skipped
-        skipped = [name for name in spec.volume if name in layout.spec_files("products") and name not in board.products]
+    if set(spec.volume) - set(products):  # a limit on a product that was skipped
+        skipped = [name for name in spec.volume if name in layout.spec_files("products") and name not in products]
         spec = spec.model_copy(
             update={"volume": {name: own for name, own in spec.volume.items() if name not in skipped or own.min}}
         )
+    margins = np.array([product.margin for product in products.values()], float)
+    costs, about_costs = _costs(layout, spec, products, boards.channels)
+    planner = Planner(boards, spec, margins, costs, stated_limits(spec, boards, costs, where))
     progress("applying consent and contact limits")
-    allowed = board.in_own_order(permissions(warehouse, everyone, ids, board.channels, spec.date, folder.name))
+    allowed, about_consent = permissions(warehouse, boards.everyone, ids, boards.channels, spec.date, folder.name)
+    progress("scoring")
+    about_scores = scorer.conclude(engine, sum(engine.each(scorer.fill, boards.parts.numbers), Counter()))
     progress("allocating offers")
-    margins = np.array([product.margin for product in board.products.values()], float)
-    plan = make_plan(folder.name, spec, board, allowed, margins, _costs(layout, spec, board), where)
-    stages = board.stages(allowed)
+    allocation = planner.allocate(engine, folder.name, allowed, where)
     progress("writing the lists")
+    sums = Sums.join(engine.each(partial(write_part, planner, allocation, scorer), boards.parts.numbers))
     company = layout.company
     named: dict[str, Source | None] = {
         "opt_outs": company.opt_outs,
@@ -94,34 +115,31 @@ def _run(
         "date": str(spec.date),
         "committed": commit,
         "spec": layout.campaign(folder.name).model_dump(mode="json"),
-        "objective": "response" if board.uplifts is None else "uplift",
+        "objective": "uplift" if boards.has_uplifts else "response",
         "customer_id": ids,
-        "channels": board.channels,
-        "costs": plan.problem.costs.tolist(),
+        "channels": boards.channels,
+        "costs": costs.tolist(),
         "stages": STAGES,
         "products": {
             name: {
                 "codes": product.codes or [name],
                 "margin": product.margin,
                 "response_days": response_days(product),
-                **board.sources.get(name, {}),
+                **lineup.models.get(name, {}),
             }
-            for name, product in board.products.items()
+            for name, product in products.items()
         },
-        "inputs": inputs
+        "inputs": lineup.inputs
         | {name: source_digest(layout, source) for name, source in named.items() if source and not source.bd_name},
-        "outlook": outlook(board, plan, stages),
-        "notes": [*board.notes, *allowed.notes, *warehouse.sources.notes],
+        "outlook": outlook(planner, allocation, sums),
+        "notes": [*lineup.notes, *about_scores, *about_costs, *about_consent, *warehouse.sources.notes],
     }
-    offers = assignments(board, plan)
     with folder.replacing(manifest) as draft:
-        manifest["lists"] = write_files(draft, offers, board, plan, stages, allowed, ids, spec.format)
+        manifest["lists"] = write_files(engine, draft, boards, ids, spec.format)
     return manifest
 
 
-def _board(
-    warehouse: Warehouse, spec: Campaign, scores: Who, where: str, progress: Progress
-) -> tuple[Board, str, list[str], dict[str, str]]:
+def _lineup(warehouse: Warehouse, spec: Campaign, scores: Who, where: str, progress: Progress) -> Lineup:
     layout, notes, products = warehouse.layout, [], dict[str, Product]()
     source = scores.table and Source.model_construct(
         path=str(scores.table), **scores.dialect.model_dump(exclude_unset=True)
@@ -152,33 +170,29 @@ def _board(
         )
     if file and isinstance(source, Source):
         progress("reading the scores")
-        board, everyone = file.board(products, spec.date, "uplift" in objectives)
+        scorer = file.scorer(products, spec.date, "uplift" in objectives)
         if not spec.products and (
             unknown := file.products
             - {key for name in names for key in product_keys(name, layout.product_terms(name))}
             - {*codes.keys_of(names)}
         ):
             notes.append(f"Skipped, with scores but no file in products/: {', '.join(sorted(map(str, unknown)))}.")
-        ids, inputs = file.ids, {"scores": source_digest(layout, source)}
-    else:
-        offers = [(load_offer(layout, name, product), product) for name, product in products.items()]
-        board, everyone = board_from_models(warehouse, offers, spec.date, progress)
-        board.sources = {
-            offer.name: {
-                "model": offer.version,
-                "promised_recall": None if offer.model.predicts_uplift else offer.promise,
-            }
-            for offer, _ in offers
-        }
-        ids, inputs = layout.company.customer_id, {}
-    board.notes[:0] = notes
-    return board, everyone, ids, inputs
+        return Lineup(products, scorer, file.ids, {}, {"scores": source_digest(layout, source)}, notes)
+    offers = [(load_offer(layout, name, product), product) for name, product in products.items()]
+    models = {
+        offer.name: {"model": offer.version, "promised_recall": None if offer.model.predicts_uplift else offer.promise}
+        for offer, _ in offers
+    }
+    champions = scorer_of_models(warehouse, offers, spec.date, progress)
+    return Lineup(products, champions, layout.company.customer_id, models, {}, notes)
 
 
-def _costs(layout: Layout, spec: Campaign, board: Board) -> Floats:
-    costs = []
-    own = {product.cost for product in board.products.values()}
-    for channel in board.channels:
+def _costs(
+    layout: Layout, spec: Campaign, products: dict[str, Product], channels: list[str | None]
+) -> tuple[Floats, list[str]]:
+    costs, notes = [], []
+    own = {product.cost for product in products.values()}
+    for channel in channels:
         declared = layout.company.channel(channel)
         cost = declared.cost if declared and declared.cost is not None else next(iter(own)) if len(own) == 1 else None
         if cost is None and (spec.budget is not None or any(own)):
@@ -186,6 +200,6 @@ def _costs(layout: Layout, spec: Campaign, board: Board) -> Floats:
                 f"{COMPANY_FILE}: this campaign needs each channel's cost. Add `channels: {{{channel or 'sms'}: {{cost: 0.04}}}}`."
             )
         if cost is None:
-            board.notes.append(f"{COMPANY_FILE} gives no cost for {channel or 'a contact'}, so it counts as free.")
+            notes.append(f"{COMPANY_FILE} gives no cost for {channel or 'a contact'}, so it counts as free.")
         costs.append(cost or 0.0)
-    return np.array(costs)
+    return np.array(costs), notes

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from propensity.api.audiences import AnyPath, Audiences, Who, check_not_an_input, load_offers
 from propensity.api.results import Assembly, ProductScores, Scores, TargetList
-from propensity.audience.consent import has_policy, permissions
+from propensity.audience.consent import barriers_in, has_policy, permissions
 from propensity.engines.base import Engine
 from propensity.model.offer import Offer, make_offer
-from propensity.scoring.distributed import score_in_engine
+from propensity.scoring.distributed import InEngine
 from propensity.scoring.lists import carried_columns, target_list
+from propensity.scoring.on_date import OnDate
 from propensity.scoring.population import Population
 from propensity.scoring.scores import Tally, stream_scores
 from propensity.scoring.shortlist import Gate, Outcome, shortlist
@@ -74,7 +75,10 @@ def score(
             for (offer, product), tally in zip(offers, tallies, strict=True):
                 progress(f"{offer.name}: scoring")
                 with audiences.of(offer, product) as (population, tally.left_out):
-                    yield offer, product, population, tally
+                    if audiences.on_date and not product.table and offer.counts_rows:
+                        yield offer, product, InEngine(offer, population, layout.company.timezone).with_edges(), tally
+                    else:
+                        yield offer, product, population, tally
 
         def batches() -> Iterator[pa.Table]:
             for offer, product, population, tally in populations():
@@ -85,15 +89,9 @@ def score(
                         batch = batch.append_column("uplift", pa.nulls(len(batch), pa.float64()))
                     yield batch.rename_columns([*ids, *batch.column_names[len(ids) :]])
 
-        # A top-N cutoff needs every score in one place.
-        if (
-            audiences.on_date
-            and warehouse.engine.is_distributed
-            and not any(o.counts_rows or p.table for o, p in offers)
-        ):
-            timezone = layout.company.timezone
+        if audiences.on_date and warehouse.engine.is_distributed and not any(product.table for _, product in offers):
             queries = [
-                score_in_engine(offer, population, timezone, tally, any_uplift)
+                InEngine(offer, population, layout.company.timezone).scores(tally, any_uplift)
                 for offer, _, population, tally in populations()
             ]
             _write_from_engine(warehouse.engine, " UNION ALL ".join(queries), path, ids)
@@ -130,14 +128,30 @@ def make_list(
         with audiences.of(offer, product, keep) as (population, left_out):
             carried = carried_columns(population, keep)
             progress(f"{name}: scoring")
-            gate = _gate(warehouse, population, who.day or date.today())
-            listed = shortlist(offer, population, _outcome(product, population), gate)
-            progress(f"{name}: finding each customer's reasons")
-            table = target_list(offer, population, listed, carried)
-    export([table], path, population.id_names)
-    expected = pc.sum(table["probability"]).as_py() or 0.0
-    notes = [*audiences.notes, *population.notes, *listed.notes]
-    return TargetList(path, name, len(table), listed.candidates, expected, left_out | listed.left_off, notes)
+            if isinstance(on_date := audiences.on_date, OnDate):
+                scoring, allowed, notes = InEngine(offer, population, layout.company.timezone), None, list[str]()
+                if has_policy(layout.company):
+                    allowed, notes = permissions(
+                        warehouse, on_date.everyone, population.id_columns, offer.channels, on_date.day
+                    )
+                tables, candidates, left_off = scoring.target_list(allowed, carried)
+                notes = [*scoring.notes, *notes]
+            else:
+                gate = _gate(warehouse, population, who.day or date.today())
+                listed = shortlist(offer, population, _outcome(product, population), gate)
+                progress(f"{name}: finding each customer's reasons")
+                tables = target_list(offer, population, listed, carried)
+                candidates, left_off, notes = listed.candidates, listed.left_off, listed.notes
+            expected: list[float] = []
+
+            def summed() -> Iterator[pa.Table]:
+                for table in tables:
+                    expected.append(pc.sum(table["probability"]).as_py() or 0.0)
+                    yield table
+
+            rows = export(summed(), path, population.id_names)
+    notes = [*audiences.notes, *population.notes, *notes]
+    return TargetList(path, name, rows, candidates, sum(expected), left_out | left_off, notes)
 
 
 def _outcome(product: Product, population: Population) -> Outcome | None:
@@ -162,7 +176,7 @@ def _gate(warehouse: Warehouse, population: Population, day: date) -> Gate | Non
         days = pa.repeat(pa.scalar(day_number(day), pa.int32()), len(keys))
         rows = pa.table({"customer": keys.cast(pa.string()), "day": days, "position": pa.arange(0, len(keys))})
         ids = warehouse.company.customer_id or population.id_columns
-        found = permissions(warehouse, warehouse.engine.table("listed", rows), ids, channels, day)
-        return found.barriers, found.notes
+        query, notes = permissions(warehouse, warehouse.engine.table("listed", rows), ids, channels, day)
+        return barriers_in(warehouse.engine.fetch(f"{query} ORDER BY s.position"), len(channels)), notes
 
     return gate

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -37,11 +36,9 @@ SENDING_DAYS = 7
 _EVERY_CHANNEL = ("", "all", "any", "allchannels", "everything")
 
 
-@dataclass(frozen=True)
-class Permissions:
-    barriers: NDArray[np.int8]  # by customer and channel: the first in the way, or PERMITTED
-    room: NDArray[np.int8]  # contacts left under the cap
-    notes: list[str]
+def barriers_in(rows: pa.Table, channels: int) -> NDArray[np.int8]:
+    """From rows of `permissions`, by customer and channel: the first thing in the way, or PERMITTED."""
+    return np.column_stack([rows[f"barrier{at}"].to_numpy() for at in range(channels)])
 
 
 def has_policy(company: Company) -> bool:
@@ -56,9 +53,12 @@ def permissions(
     channels: Sequence[str | None],
     day: date,
     campaign: str = "",
-) -> Permissions:
-    """In the order of `position` in `customers`, a relation that also has `customer` and `day`."""
-    engine, company, notes = warehouse.engine, warehouse.company, list[str]()
+) -> tuple[str, list[str]]:
+    """A query of `position`, `customer`, the `room` left under the cap and each channel's barrier; and notes.
+
+    `customers` is a relation of `customer`, `day` and `position`.
+    """
+    company, notes = warehouse.company, list[str]()
     rules = {
         f"reach{at}": Rule(spec.reachable, f"{COMPANY_FILE}: channels.{channel}.reachable")
         for at, channel in enumerate(channels)
@@ -81,12 +81,8 @@ def permissions(
     ]
     joins = f"LEFT JOIN ({refusals}) AS o ON s.customer = o.customer " if refusals else ""
     joins += f"LEFT JOIN ({_recent(warehouse, day, cap.days, campaign)}) AS r ON s.customer = r.customer" if cap else ""
-    found = engine.fetch(
-        f"SELECT CAST({room} AS TINYINT) AS room, {', '.join(barriers)} FROM {rows} AS s {joins} ORDER BY s.position"
-    )
-    return Permissions(
-        np.column_stack([column.to_numpy() for column in found.columns[1:]]), found["room"].to_numpy(), notes
-    )
+    selects = f"s.position, s.customer, CAST({room} AS TINYINT) AS room, {', '.join(barriers)}"
+    return f"SELECT {selects} FROM {rows} AS s {joins}", notes
 
 
 def _letters(channel: str | None) -> str:

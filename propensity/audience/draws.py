@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from propensity.engines import sql
+from propensity.engines.base import Engine
+from propensity.engines.ordering import keep_numbered
 from propensity.tables import codes
 from propensity.tables.table import name_key
 
@@ -22,6 +24,11 @@ def draw_digits(key: str, purpose: str) -> str:
 
 def drawn_below(key: str, purpose: str, share: float) -> str:
     return "TRUE" if share >= 1 else f"{draw_digits(key, purpose)} < '{int(share * 16**DIGITS):0{DIGITS}x}'"
+
+
+def keep_shuffled(engine: Engine, label: str, query: str) -> str:
+    """The query's rows with a `position`, in the order by which ties between customers are broken."""
+    return keep_numbered(engine, label, query, draw_digits("customer", "tie"))
 
 
 def scaled(digits: codes.Cells) -> NDArray[np.float64]:

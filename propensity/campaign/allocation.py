@@ -1,12 +1,14 @@
 """The most valuable offers within every limit: prices settle almost everyone, and an exact solver the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
+from propensity.campaign.crowd import Crowd, Rule
 from propensity.campaign.prices import Priced, Pricing, conflict
 from propensity.campaign.problem import NOTHING, Choices, Problem
 from propensity.evaluation.ranking import Floats
@@ -16,67 +18,98 @@ OPTIONS = 3
 # A count, not a time: the answer must not depend on how busy the machine is.
 MOST_NODES = 100
 EXACT_UP_TO = 400  # open offers
-SEARCHED = 200_000  # customers
 
 
 @dataclass(frozen=True)
 class Allocation:
-    choices: Choices
-    value: float
+    rule: Rule
     bound: float  # no allocation within the limits is worth more
     prices: Floats  # what one more unit of each limit is worth
-    used: Floats
+
+
+@dataclass(frozen=True)
+class Loose:
+    """Customers whose offers may still change, and the contacts and value of everyone else."""
+
+    customers: NDArray[np.int64]
+    problem: Problem
+    choices: Choices
+    other_contacts: Floats
+    other_value: float
+
+    @classmethod
+    def pick(cls, customers: NDArray[np.int64], problem: Problem, choices: Choices, first: int) -> "Loose":
+        own = choices[customers]
+        choices[customers] = NOTHING
+        return cls(first + customers, problem.take(customers), own, *contacts_by_cell(problem, choices))
+
+    @classmethod
+    def join(cls, parts: list["Loose"]) -> "Loose":
+        return cls(
+            np.concatenate([part.customers for part in parts]),
+            Problem.join([part.problem for part in parts]),
+            np.concatenate([part.choices for part in parts]),
+            np.sum([part.other_contacts for part in parts], axis=0),
+            sum(part.other_value for part in parts),
+        )
+
+    def settled(self, rule: Rule, choices: Choices) -> tuple[Rule, Floats]:
+        """The rule with these choices in place of theirs, and how much of each limit is then left."""
+        changed, problem = (choices != self.choices).any(axis=1), self.problem
+        exceptions = rule.exceptions | dict(zip(self.customers[changed].tolist(), choices[changed], strict=True))
+        used = problem.uses @ (self.other_contacts + contacts_by_cell(problem, choices)[0])
+        return replace(rule, exceptions=exceptions), problem.bounds - used
 
 
 def contacts_by_cell(problem: Problem, choices: Choices) -> tuple[Floats, float]:
     """Of the counted customers: the number of contacts in each flattened cell, and their value."""
     customers, products = np.nonzero((choices != NOTHING) & problem.counted[:, None])
     channels = choices[customers, products]
-    counts = np.bincount(products * len(problem.costs) + channels, minlength=problem.open[0].size)
+    counts = np.bincount(products * len(problem.costs) + channels, minlength=len(problem.margins) * len(problem.costs))
     return counts.astype(float), float(problem.values(customers, products, channels).sum())
 
 
-def allocate(problem: Problem) -> Allocation:
-    if problem.limits:
-        priced = Pricing(problem).solve()
-        choices = _settle(problem, priced)
-        _drop_needless_losses(problem, choices)
-        prices, bound = priced.prices, priced.bound
-    else:
-        choices, prices, bound = np.empty(problem.open.shape[:2], np.int8), np.empty(0), 0.0
-        problem.respond(problem.charges(prices), np.array([[0, len(choices)]]), choices)
-    counts, value = contacts_by_cell(problem, choices)
-    return Allocation(choices, value, max(bound, value), prices, problem.uses @ counts)
+def allocate(crowd: Crowd) -> Allocation:
+    if not crowd.sample.limits:
+        charges = crowd.sample.charges(np.empty(0))
+        return Allocation(Rule(charges, [(charges, np.array([[0, crowd.customers]]))]), 0.0, np.empty(0))
+    priced = Pricing(crowd).solve()
+    return Allocation(_without_needless_losses(crowd, *_settle(crowd, priced)), priced.bound, priced.prices)
 
 
-def _settle(problem: Problem, priced: Priced) -> Choices:
+def _settle(crowd: Crowd, priced: Priced) -> tuple[Rule, Floats]:
     """Round the undecided customers, with room to change the offers of others who are near the margin."""
-    everyone, charges = np.flatnonzero(problem.counted), problem.charges(priced.prices)
-    is_small, reach = problem.open.sum() <= EXACT_UP_TO, FIRST_REACH
+    sample, charges = crowd.sample, crowd.sample.charges(priced.prices)
+    is_small = crowd.is_one_part and sample.open.sum() <= EXACT_UP_TO
+    reach = crowd.customers if is_small else FIRST_REACH
     while True:
-        is_last = is_small or reach >= len(everyone)
-        near = (
-            everyone
-            if is_last
-            else _near_the_margin(problem, priced.choices, charges, everyone[: SEARCHED * reach], reach)
-        )
-        free = np.intersect1d(np.union1d(priced.undecided, near), everyone)
-        options = charges.size if is_last or reach > FIRST_REACH else OPTIONS + int(problem.slots.max())
-        if (choices := _solve_exactly(problem, priced.choices, charges, free, options, is_small)) is not None:
-            return choices
+        is_last = reach >= crowd.customers
+        loose = Loose.join(crowd.visit(partial(_loose, priced, reach, crowd.part_size * reach // FIRST_REACH)))
+        options = charges.size if is_last or reach > FIRST_REACH else OPTIONS + int(sample.slots.max())
+        if (choices := _solve_exactly(loose, charges, options, is_small)) is not None:
+            return loose.settled(priced.rule, choices)
         if is_last:
-            raise conflict(problem)
+            raise conflict(crowd)
         reach *= 8
+
+
+def _loose(priced: Priced, reach: int, searched: int, problem: Problem, first: int) -> Loose:
+    choices = priced.rule.choices(problem, first)
+    free = priced.undecided[(priced.undecided >= first) & (priced.undecided < first + len(choices))] - first
+    if first < searched:
+        free = np.union1d(free, _near_the_margin(problem, choices, problem.charges(priced.prices), reach))
+    return Loose.pick(free, problem, choices, first)
 
 
 def _surplus(problem: Problem, charges: Floats, customers: NDArray[np.int64]) -> Floats:
     return np.where(problem.open[customers], problem.gains[customers] * problem.margins[:, None] - charges, -np.inf)
 
 
-def _near_the_margin(
-    problem: Problem, choices: Choices, charges: Floats, customers: NDArray[np.int64], reach: int
-) -> NDArray[np.int64]:
+def _near_the_margin(problem: Problem, choices: Choices, charges: Floats, reach: int) -> NDArray[np.int64]:
     """For each cell, those who would lose least by leaving it, and those who would lose least by joining it."""
+    customers = np.flatnonzero(problem.counted)
+    if len(customers) <= reach:
+        return customers
     surplus, own = _surplus(problem, charges, customers), choices[customers]
     has = own[:, :, None] == np.arange(len(problem.costs))
     weakest = np.where(has, surplus, np.inf).min(axis=(1, 2))
@@ -86,20 +119,16 @@ def _near_the_margin(
     for product, channel in np.ndindex(charges.shape):
         inside, cell = has[:, product, channel], surplus[:, product, channel]
         for losses in (np.where(inside, cell - spare, np.inf), np.where(inside, np.inf, displaced - cell)):
-            least = np.argpartition(losses, min(reach, len(losses) - 1))[:reach]
+            least = np.argpartition(losses, reach)[:reach]
             found.append(least[np.isfinite(losses[least])])
     return customers[np.concatenate(found)]
 
 
-def _solve_exactly(
-    problem: Problem, start: Choices, charges: Floats, free: NDArray[np.int64], options: int, to_the_end: bool
-) -> Choices | None:
-    choices, channels = start.copy(), len(problem.costs)
-    choices[free] = NOTHING
-    counts, fixed_value = contacts_by_cell(problem, choices)
-    room = problem.bounds - problem.uses @ counts
+def _solve_exactly(loose: Loose, charges: Floats, options: int, to_the_end: bool) -> Choices | None:
+    problem, choices, free = loose.problem, np.full_like(loose.choices, NOTHING), np.arange(len(loose.customers))
+    room, channels = problem.bounds - problem.uses @ loose.other_contacts, len(problem.costs)
     surplus = _surplus(problem, charges, free).reshape(len(free), charges.size)
-    wanted = (start[free][:, :, None] == np.arange(channels)).reshape(surplus.shape)
+    wanted = (loose.choices[:, :, None] == np.arange(channels)).reshape(surplus.shape)
     np.put_along_axis(wanted, np.argsort(-surplus, axis=1, kind="stable")[:, :options], True, axis=1)
     rows, cells = np.nonzero(wanted & np.isfinite(surplus))
     if not len(rows):
@@ -115,10 +144,10 @@ def _solve_exactly(
             sparse.csr_array((np.ones(len(rows)), (pairs, offers))),
         ]
     )
-    upper = np.concatenate([room * scale, problem.slots[free], np.ones(pairs.max() + 1)])
+    upper = np.concatenate([room * scale, problem.slots, np.ones(pairs.max() + 1)])
     # A last variable, fixed at one, carries everyone else's value, so that the gap is a share of the whole.
     solved = milp(
-        -np.append(problem.values(free[rows], products, cells % channels), fixed_value),
+        -np.append(problem.values(rows, products, cells % channels), loose.other_value),
         integrality=np.ones(len(rows) + 1),
         bounds=Bounds(np.append(np.zeros(len(rows)), 1), 1),
         constraints=LinearConstraint(sparse.hstack([matrix, sparse.csr_array((len(upper), 1))]), ub=upper),
@@ -127,17 +156,34 @@ def _solve_exactly(
     if solved.x is None:
         return None
     taken = solved.x[:-1] > 0.5
-    choices[free[rows[taken]], products[taken]] = cells[taken] % channels
+    choices[rows[taken], products[taken]] = cells[taken] % channels
     return choices
 
 
-def _drop_needless_losses(problem: Problem, choices: Choices) -> None:
+def _without_needless_losses(crowd: Crowd, rule: Rule, left: Floats) -> Rule:
     """A contact that loses money stays only while a minimum needs it."""
-    used = problem.uses @ contacts_by_cell(problem, choices)[0]
-    for limit, amount in zip(problem.limits, used, strict=True):
-        if limit.is_minimum and (spare := round(limit.bound - amount)) > 0:
-            product = int(np.flatnonzero(limit.use.any(axis=1))[0])
-            customers = np.flatnonzero((choices[:, product] != NOTHING) & problem.counted)
-            values = problem.values(customers, product, choices[customers, product])
-            worst = np.argsort(values, kind="stable")[:spare]
-            choices[customers[worst[values[worst] < 0]], product] = NOTHING
+    spare = {
+        int(np.flatnonzero(limit.use.any(axis=1))[0]): round(room)
+        for limit, room in zip(crowd.sample.limits, left, strict=True)
+        if limit.is_minimum and round(room) > 0
+    }
+    if not spare:
+        return rule
+    loose = Loose.join(crowd.visit(partial(_losing, rule, spare)))
+    choices = loose.choices.copy()
+    for product, count in spare.items():
+        choices[_worst_losses(loose.problem, choices, product, count), product] = NOTHING
+    return loose.settled(rule, choices)[0]
+
+
+def _losing(rule: Rule, spare: dict[int, int], problem: Problem, first: int) -> Loose:
+    choices = rule.choices(problem, first)
+    worst = [_worst_losses(problem, choices, product, count) for product, count in spare.items()]
+    return Loose.pick(np.unique(np.concatenate(worst)), problem, choices, first)
+
+
+def _worst_losses(problem: Problem, choices: Choices, product: int, count: int) -> NDArray[np.int64]:
+    customers = np.flatnonzero((choices[:, product] != NOTHING) & problem.counted)
+    values = problem.values(customers, product, choices[customers, product])
+    worst = np.argsort(values, kind="stable")[:count]
+    return customers[worst[values[worst] < 0]]

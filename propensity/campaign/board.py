@@ -1,93 +1,109 @@
 """Every customer, product and channel of a campaign, with its probability and whatever stands in its way."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from propensity.audience.consent import BARRIERS, PERMITTED, Permissions
-from propensity.audience.draws import draw_digits
+from propensity.audience.consent import BARRIERS, PERMITTED
 from propensity.audience.standing import CANDIDATE, NOT_ELIGIBLE, OWNER
+from propensity.campaign.crowd import part_size
 from propensity.engines.base import Engine
+from propensity.engines.parts import Parts
 from propensity.evaluation.ranking import Floats
-from propensity.scoring.predict import Predictions
-from propensity.specs.product import Product
 
 # How far a customer got with a product. Each stage is past all those before it.
 STAGES = ("not eligible", "owns it already", "no score", *BARRIERS.values(), "outside the cutoff", "could be chosen")
 NO_SCORE, OUTSIDE, OPEN = 2, len(STAGES) - 2, len(STAGES) - 1
 
-Explain = Callable[[int, NDArray[np.int64], NDArray[Any]], pa.Array]
 
-
-@dataclass
+@dataclass(frozen=True)
 class Board:
-    """Customers are in the order of a hash of their id, so that ties fall at random and the same way each time."""
+    """One part of the customers. Arrays are by customer, product and channel."""
 
-    products: dict[str, Product]
-    channels: list[str | None]
-    keys: pa.Array
-    rows: NDArray[np.int64]  # for each position in the engine's relation, the row here
     probabilities: Floats  # NaN where there is no score
     inside: NDArray[np.bool_]
     standing: NDArray[np.int8]
-    uplifts: Floats | None = None
-    explain: Explain | None = None  # the reasons of these customers for a product in these channels
-    sources: dict[str, Any] = field(default_factory=dict)  # by product, what made its scores
-    notes: list[str] = field(default_factory=list)
-
-    @classmethod
-    def empty(cls, engine: Engine, everyone: str, products: dict[str, Product], channels: list[str | None]) -> "Board":
-        listed = engine.fetch(
-            f"SELECT customer, position FROM {everyone} ORDER BY {draw_digits('customer', 'tie')}, customer"
-        )
-        shape = len(listed), len(products), len(channels)
-        rows, standing = np.argsort(listed["position"].to_numpy()), np.full(shape[:2], CANDIDATE, np.int8)
-        return cls(
-            products,
-            channels,
-            listed["customer"].combine_chunks(),
-            rows,
-            np.full(shape, np.nan),
-            np.zeros(shape, bool),
-            standing,
-        )
+    uplifts: Floats | None
 
     @property
     def gains(self) -> Floats:
         return self.probabilities if self.uplifts is None else self.uplifts
 
-    def read_standing(self, engine: Engine, product: int, relation: str) -> None:
-        found = engine.fetch(f"SELECT position, standing FROM {relation} WHERE standing <> {CANDIDATE}")
-        self.standing[self.rows[found["position"].to_numpy()], product] = found["standing"].to_numpy()
-
-    def record(self, rows: NDArray[np.int64], product: int, channel: int, predicted: Predictions, place: int) -> None:
-        self.probabilities[rows, product, channel] = predicted.probabilities[place]
-        self.inside[rows, product, channel] = predicted.inside[place]
-        if predicted.uplifts is not None:
-            if self.uplifts is None:
-                self.uplifts = np.full_like(self.probabilities, np.nan)
-            self.uplifts[rows, product, channel] = predicted.uplifts[place]
-
-    def in_own_order(self, permissions: Permissions) -> Permissions:
-        positions = np.argsort(self.rows)
-        return Permissions(permissions.barriers[positions], permissions.room[positions], permissions.notes)
-
     def scored(self) -> NDArray[np.bool_]:
         """The offers of a product to those whom it is for."""
         return ~np.isnan(self.probabilities) & (self.standing == CANDIDATE)[:, :, None]
 
-    def stages(self, permissions: Permissions) -> NDArray[np.int8]:
+    def stages(self, barriers: NDArray[np.int8]) -> NDArray[np.int8]:
         """For each customer and product, the furthest stage that any channel reached."""
-        barriers, furthest = permissions.barriers, np.full(self.standing.shape, NO_SCORE, np.int8)
-        for channel in range(len(self.channels)):
-            reached = np.where(barriers[:, channel] == PERMITTED, OUTSIDE, NO_SCORE + barriers[:, channel]).astype(
-                np.int8
-            )[:, None]
+        furthest = np.full(self.standing.shape, NO_SCORE, np.int8)
+        for channel, barrier in enumerate(barriers.T):
+            reached = np.where(barrier == PERMITTED, OUTSIDE, NO_SCORE + barrier).astype(np.int8)[:, None]
             reached = reached + ((reached == OUTSIDE) & self.inside[:, :, channel])
             np.maximum(furthest, reached, out=furthest, where=~np.isnan(self.probabilities[:, :, channel]))
         furthest[self.standing == NOT_ELIGIBLE], furthest[self.standing == OWNER] = 0, 1
         return furthest
+
+
+@dataclass(frozen=True)
+class Boards:
+    """A board for each part. Customers are in the order of a hash of their id, so that ties fall at random."""
+
+    parts: Parts
+    everyone: str  # a relation of `customer`, `day` and `position`
+    products: list[str]
+    channels: list[str | None]
+    has_uplifts: bool
+
+    @classmethod
+    def of(cls, engine: Engine, everyone: str, products: list[str], channels: list[str | None], uplifts: bool) -> Self:
+        parts = Parts(engine.folder("campaign"), engine.count(everyone), part_size(len(products) * len(channels)))
+        return cls(parts, everyone, products, channels, uplifts)
+
+    @property
+    def cells(self) -> tuple[int, int]:
+        return len(self.products), len(self.channels)
+
+    def spread_standing(self, engine: Engine, product: int, relation: str) -> None:
+        barred = f"SELECT position, standing FROM {relation} WHERE standing <> {CANDIDATE}"
+        self.parts.spread(engine, f"standing{product}", barred)
+
+    def blank(self, part: int) -> Board:
+        shape = len(self.parts.span(part)), *self.cells
+        standing = np.full(shape[:2], CANDIDATE, np.int8)
+        for product in range(len(self.products)):
+            rows, found = self.parts.read(f"standing{product}", part)
+            if len(rows):
+                standing[rows, product] = found["standing"].to_numpy()
+        uplifts = np.full(shape, np.nan) if self.has_uplifts else None
+        return Board(np.full(shape, np.nan), np.zeros(shape, bool), standing, uplifts)
+
+    def save(self, part: int, board: Board) -> None:
+        self.parts.save(part, {name: array for name, array in vars(board).items() if array is not None})
+
+    def load(self, part: int) -> Board:
+        probabilities, inside, standing = (
+            self.parts.load(part, name) for name in ("probabilities", "inside", "standing")
+        )
+        return Board(probabilities, inside, standing, self.parts.load(part, "uplifts") if self.has_uplifts else None)
+
+
+class Scorer(ABC):
+    """Where a campaign's probabilities come from. It is sent to the workers."""
+
+    boards: Boards
+
+    @abstractmethod
+    def fill(self, part: int) -> Counter[Any]:
+        """Save the part's board, and count whatever `conclude` needs."""
+
+    @abstractmethod
+    def conclude(self, engine: Engine, counts: Counter[Any]) -> list[str]:
+        """Once every part is filled. Returns notes for the analyst."""
+
+    def reasons(self, part: int, customers: NDArray[Any], products: NDArray[Any], channels: NDArray[Any]) -> pa.Array:
+        return pa.repeat(pa.scalar("", pa.string()), len(customers))

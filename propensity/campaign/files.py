@@ -1,21 +1,25 @@
 """A plan as files: one to send for each channel, and apart from them the controls and the ledger."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+import pyarrow.parquet as pq
 
-from propensity.audience.consent import Permissions
-from propensity.campaign.board import Board
-from propensity.campaign.plan import ARMS, Plan
+from propensity.campaign.allocation import Allocation
+from propensity.campaign.board import Boards, Scorer
+from propensity.campaign.plan import ARMS, Planner
+from propensity.campaign.sums import Sums
+from propensity.engines.base import Engine
 from propensity.engines.sql import KEY_SEPARATOR
+from propensity.scoring.lists import numbered
 from propensity.store.fingerprints import digest
 from propensity.store.ledger import ASSIGNMENTS, AUDIENCE
 from propensity.tables.export import export
+from propensity.tables.table import BATCH_ROWS
 
 LIST_COLUMNS = ("product", "channel", "probability", "expected_value", "rank", "reasons")
 
@@ -27,62 +31,65 @@ def channel_file(channel: str | None) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', channel)[:40].strip('_')}_{digest(channel)[:6]}"
 
 
-def assignments(board: Board, plan: Plan) -> pa.Table:
-    """Every offer, the most valuable first."""
-    offers = plan.customers, plan.products, plan.channels
-    reasons = pa.repeat(pa.scalar("", pa.string()), len(plan.customers))
-    if board.explain and len(reasons):
-        groups = [np.flatnonzero(plan.products == product) for product in np.unique(plan.products)]
-        found = [board.explain(plan.products[own[0]], plan.customers[own], plan.channels[own]) for own in groups]
-        reasons = pa.concat_arrays(found).take(np.argsort(np.concatenate(groups)))
+def write_part(planner: Planner, allocation: Allocation, scorer: Scorer, part: int) -> Sums:
+    """On a worker: the part's offers, and each of its customers' fate."""
+    boards, plan = planner.boards, planner.plan(allocation, part)
+    board, offers = plan.board, (plan.customers, plan.products, plan.channels)
     table = {
-        "customer": board.keys.take(plan.customers),
-        "product": pa.DictionaryArray.from_arrays(plan.products.astype(np.int32), list(board.products)),
-        "channel": pa.array(board.channels, pa.string()).dictionary_encode().take(plan.channels),
+        "customer": plan.keys.take(plan.customers),
+        "product": pa.array(boards.products).take(plan.products),
+        "channel": pa.array(boards.channels, pa.string()).take(plan.channels),
         "probability": board.probabilities[offers],
         "expected_value": plan.values,
-        "reasons": reasons,
+        "reasons": scorer.reasons(part, *offers),
         **({} if board.uplifts is None else {"uplift": board.uplifts[offers]}),
-        "arm": pa.DictionaryArray.from_arrays(plan.arms[plan.customers].astype(np.int32), list(ARMS)),
+        "arm": pa.array(ARMS).take(plan.arms[plan.customers]),
         "inside_cutoff": board.inside[offers],
         "draw_probability": plan.draw_chances,
         "inclusion_probability": plan.inclusions,
+        "tie": (boards.parts.span(part).start + plan.customers) * len(boards.products) + plan.products,
     }
-    return pa.table(table).take(np.lexsort((plan.products, plan.customers, -plan.values)))
+    boards.parts.write("offers", part, pa.table(table))
+    stages = board.stages(plan.barriers)
+    audience = {"customer": plan.keys, "arm": plan.arms}
+    for name, columns in {"barrier": plan.barriers, "stage": stages}.items():
+        audience |= {f"{name}{at}": column for at, column in enumerate(np.ascontiguousarray(columns.T))}
+    boards.parts.write("audience", part, pa.table(audience))
+    return Sums.of(plan, stages)
 
 
-def write_files(
-    folder: Path,
-    offers: pa.Table,
-    board: Board,
-    plan: Plan,
-    stages: NDArray[np.int8],
-    permissions: Permissions,
-    ids: Sequence[str],
-    suffix: str,
-) -> list[str]:
-    """Returns the names of the files to send."""
+def write_files(engine: Engine, folder: Path, boards: Boards, ids: Sequence[str], suffix: str) -> list[str]:
+    """Join the parts, a batch at a time, the most valuable offers first. Returns the names of the files to send."""
+    offers = engine.parquet("offers", boards.parts.written("offers"))
+    names = engine.schema(offers).names[:-1]
+    in_order = engine.batches(f"SELECT {', '.join(names)} FROM {offers} ORDER BY expected_value DESC, tie")
+    export(map(_with_dictionaries, in_order), folder / ASSIGNMENTS)
+    export(map(pq.read_table, boards.parts.written("audience")), folder / AUDIENCE)
 
-    def write_list(rows: pa.Table, name: str) -> None:
-        parts = pc.split_pattern(rows["customer"], KEY_SEPARATOR, max_splits=len(ids) - 1)
-        columns = {id: pc.list_element(parts, at) for at, id in enumerate(ids)}
-        rows = rows.append_column("rank", pa.arange(1, len(rows) + 1))
-        columns |= {column: rows[column] for column in (*LIST_COLUMNS, "uplift") if column in rows.column_names}
-        export([pa.table(columns)], folder / name, ids)
+    is_control, channel = pc.field("arm") == "control", pc.field("channel")
+    lists = {
+        f"{channel_file(name)}.{suffix}": ~is_control & (channel == name if name else channel.is_null())
+        for name in boards.channels
+    }
+    for name, wanted in (lists | {f"control/held_out.{suffix}": is_control}).items():
+        export(numbered(_listed(folder / ASSIGNMENTS, wanted, ids)), folder / name, ids)
+    return list(lists)
 
-    is_control = pc.equal(offers["arm"], "control")
-    sent, names = (
-        offers.filter(pc.invert(is_control)),
-        [f"{channel_file(channel)}.{suffix}" for channel in board.channels],
+
+def _with_dictionaries(offers: pa.Table) -> pa.Table:
+    """So that the file holds each of these names once."""
+    repeated = ("product", "channel", "arm")
+    return pa.table(
+        {name: offers[name].dictionary_encode() if name in repeated else offers[name] for name in offers.column_names}
     )
-    for channel, name in zip(board.channels, names, strict=True):
-        write_list(
-            sent.filter(pc.equal(sent["channel"], channel)) if channel else sent.filter(sent["channel"].is_null()), name
-        )
-    write_list(offers.filter(is_control), f"control/held_out.{suffix}")
-    export([offers], folder / ASSIGNMENTS)
-    audience = {"customer": board.keys, "arm": plan.arms}
-    audience |= {f"barrier{at}": permissions.barriers[:, at] for at in range(len(board.channels))}
-    audience |= {f"stage{at}": stages[:, at] for at in range(len(board.products))}
-    export([pa.table(audience)], folder / AUDIENCE)
-    return names
+
+
+def _listed(ledger: Path, wanted: pc.Expression, ids: Sequence[str]) -> Iterator[pa.Table]:
+    with pq.ParquetFile(ledger, read_dictionary=["product", "channel"]) as file:
+        batches = file.iter_batches(BATCH_ROWS) if file.metadata.num_rows else [file.read()]
+        for rows in (pa.table(batch).filter(wanted) for batch in batches):
+            parts = pc.split_pattern(rows["customer"], KEY_SEPARATOR, max_splits=len(ids) - 1)
+            columns = {id: pc.list_element(parts, at) for at, id in enumerate(ids)}
+            yield pa.table(
+                columns | {name: rows[name] for name in (*LIST_COLUMNS, "uplift") if name in rows.column_names}
+            )

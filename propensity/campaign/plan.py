@@ -1,15 +1,19 @@
 """Draw the experiment's groups first, then give everyone else the best offers within the limits."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from propensity.audience.consent import PERMITTED, Permissions
-from propensity.audience.draws import draws
+from propensity.audience.consent import PERMITTED, barriers_in
+from propensity.audience.draws import draw_digits, drawn_below, scaled
 from propensity.campaign.allocation import Allocation, allocate
-from propensity.campaign.board import Board
-from propensity.campaign.problem import NOTHING, Limit, Problem
+from propensity.campaign.board import Board, Boards
+from propensity.campaign.crowd import Crowd
+from propensity.campaign.problem import NOTHING, Choices, Limit, Problem
+from propensity.engines.base import Engine
 from propensity.evaluation.ranking import Floats
 from propensity.specs.campaign import Campaign
 from propensity.specs.errors import InputError, suggestion
@@ -21,11 +25,13 @@ ARMS = ("contact", "explore", "control")
 
 @dataclass(frozen=True)
 class Plan:
-    """The arrays from `customers` on have an entry for each offer: those sent, and those that controls would have had."""
+    """One part's. The arrays from `customers` on have an entry for each offer: those sent, and those of controls."""
 
+    board: Board
     problem: Problem
-    allocation: Allocation
-    limits: list[Limit]  # as the spec states them, before explore offers took their part
+    keys: pa.ChunkedArray
+    barriers: NDArray[np.int8]
+    choices: Choices
     arms: NDArray[np.int8]  # by customer
     permitted: NDArray[np.bool_]
     customers: NDArray[np.int64]
@@ -43,8 +49,8 @@ class Plan:
         return self.problem.values(self.customers, self.products, self.channels)
 
 
-def stated_limits(spec: Campaign, board: Board, costs: Floats, where: str) -> list[Limit]:
-    shape, limits = board.inside.shape[1:], []
+def stated_limits(spec: Campaign, boards: Boards, costs: Floats, where: str) -> list[Limit]:
+    shape, limits = boards.cells, []
 
     def ones(names: list[str], name: str, setting: str, axis: int) -> Floats:
         keys = codes.keys_of(names)
@@ -57,62 +63,92 @@ def stated_limits(spec: Campaign, board: Board, costs: Floats, where: str) -> li
     if spec.budget is not None:
         limits.append(Limit("the budget", np.tile(costs, (shape[0], 1)), spec.budget))
     for channel, most in spec.capacity.items():
-        limits.append(
-            Limit(
-                f"the capacity of {channel}",
-                ones([name or "" for name in board.channels], channel, "capacity", 1),
-                most,
-            )
-        )
+        use = ones([name or "" for name in boards.channels], channel, "capacity", 1)
+        limits.append(Limit(f"the capacity of {channel}", use, most))
     for product, volume in spec.volume.items():
-        use = ones(list(board.products), product, "volume", 0)
+        use = ones(boards.products, product, "volume", 0)
         limits += [Limit(f"the maximum of {product}", use, volume.max)] if volume.max is not None else []
         limits += [Limit(f"the minimum of {product}", -use, -volume.min)] if volume.min else []
     return limits
 
 
-def make_plan(
-    name: str, spec: Campaign, board: Board, permissions: Permissions, margins: Floats, costs: Floats, where: str
-) -> Plan:
-    limits = stated_limits(spec, board, costs, where)
-    permitted = board.scored() & (permissions.barriers == PERMITTED)[:, None, :]
-    for limit in limits:  # a channel or product that is switched off is not explored either
-        if not limit.is_minimum and limit.bound == 0:
-            permitted &= limit.use == 0
-    options = permitted.sum(axis=(1, 2))
+@dataclass(frozen=True)
+class Planner:
+    """Methods that take a part run on the workers."""
 
-    def drawn(purpose: str, share: float) -> NDArray[np.bool_]:
+    boards: Boards
+    spec: Campaign
+    margins: Floats
+    costs: Floats
+    limits: list[Limit]  # as the spec states them, before explore offers take their share
+
+    def allocate(self, engine: Engine, name: str, permissions: str, where: str) -> Allocation:
+        parts = self.boards.parts
         # The salt has the campaign's name, so the same people are not the controls of every campaign.
-        return draws(board.keys, f"{purpose}:{name}") < share if share else np.zeros(len(options), bool)
+        explores, is_control = (drawn_below("customer", f"{arm}:{name}", getattr(self.spec, arm)) for arm in ARMS[1:])
+        pick = f"CASE WHEN {explores} THEN {draw_digits('customer', f'offer:{name}')} END"
+        parts.spread(
+            engine, "people", f"SELECT *, {pick} AS pick, {is_control} AS is_control FROM ({permissions}) AS p"
+        )
+        explored, left = np.sum(engine.each(self._draw, parts.numbers), axis=0), []
+        for limit in self.limits:
+            room = limit.bound - (taken := float(limit.use.ravel() @ explored))
+            if not limit.is_minimum and room < -1e-9:
+                raise InputError(
+                    f"{where}: the limits conflict: the explore offers alone take {taken:,.6g} of "
+                    f"{limit.name}, which is {limit.bound:,.6g}. Lower `explore:`, or raise the limit."
+                )
+            left.append(replace(limit, bound=room if limit.is_minimum else max(room, 0)))
+        try:
+            return allocate(Crowd(partial(self._problem, left), parts.rows, parts.size, engine.each))
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
 
-    arms = np.where(
-        drawn("explore", spec.explore) & (options > 0), EXPLORE, drawn("control", spec.control) * CONTROL
-    ).astype(np.int8)
-    explorers = np.flatnonzero(arms == EXPLORE)
-    picks = (draws(board.keys.take(explorers), f"offer:{name}") * options[explorers]).astype(int)
-    cells = (permitted[explorers].reshape(len(explorers), permitted[0].size).cumsum(axis=1) > picks[:, None]).argmax(
-        axis=1
-    )
-    left = [replace(limit, bound=limit.bound - limit.use.ravel()[cells].sum()) for limit in limits]
-    for limit, rest in zip(limits, left, strict=True):
-        if not limit.is_minimum and rest.bound < -1e-9:
-            raise InputError(
-                f"{where}: the limits conflict: the explore offers alone take {limit.bound - rest.bound:,.6g} of "
-                f"{limit.name}, which is {limit.bound:,.6g}. Lower `explore:`, or raise the limit."
-            )
-    left = [limit if limit.is_minimum else replace(limit, bound=max(limit.bound, 0)) for limit in left]
-    slots = np.minimum(permissions.room, spec.offers_per_customer).astype(np.int8)
-    problem = Problem(board.gains, permitted & board.inside, margins, costs, slots, arms == CONTACT, left)
-    try:
-        allocation = allocate(problem)
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
+    def _people(self, part: int) -> tuple[pa.Table, NDArray[np.int8]]:
+        rows, people = self.boards.parts.read("people", part)
+        people = people.take(np.argsort(rows))
+        return people, barriers_in(people, len(self.costs))
 
-    by_rule = allocation.choices != NOTHING
-    customers, products = np.nonzero(by_rule & (arms != EXPLORE)[:, None])
-    channels = np.concatenate([allocation.choices[customers, products], cells % len(costs)], dtype=np.int64)
-    customers, products = np.concatenate([customers, explorers]), np.concatenate([products, cells // len(costs)])
-    draw_chances = spec.explore / options[customers]
-    inclusions = draw_chances * permitted[customers, products].sum(axis=1)
-    inclusions += (1 - spec.explore) * (1 - spec.control) * by_rule[customers, products]
-    return Plan(problem, allocation, limits, arms, permitted, customers, products, channels, draw_chances, inclusions)
+    def _draw(self, part: int) -> NDArray[np.int64]:
+        """Returns the number of explore offers in each cell."""
+        board, (people, barriers) = self.boards.load(part), self._people(part)
+        permitted = board.scored() & (barriers == PERMITTED)[:, None, :]
+        for limit in self.limits:  # a channel or product that is switched off is not explored either
+            if not limit.is_minimum and limit.bound == 0:
+                permitted &= limit.use == 0
+        by_cell = permitted.reshape(len(people), -1)
+        explorers = np.flatnonzero(np.asarray(people["pick"].is_valid()) & by_cell.any(axis=1))
+        options = by_cell[explorers].cumsum(axis=1)
+        picks = (scaled(people["pick"].take(explorers)) * options[:, -1]).astype(int)
+        cells, arms = (options > picks[:, None]).argmax(axis=1), people["is_control"].to_numpy() * np.int8(CONTROL)
+        arms[explorers] = EXPLORE
+        slots = np.minimum(people["room"].to_numpy(), self.spec.offers_per_customer).astype(np.int8)
+        drawn = {
+            "permitted": permitted,
+            "open": permitted & board.inside,
+            "slots": slots,
+            "arms": arms,
+            "explored": cells,
+        }
+        self.boards.parts.save(part, drawn)
+        return np.bincount(cells, minlength=by_cell.shape[1])
+
+    def _problem(self, limits: list[Limit], part: int) -> Problem:
+        load = partial(self.boards.parts.load, part)
+        gains = load("uplifts" if self.boards.has_uplifts else "probabilities")
+        return Problem(gains, load("open"), self.margins, self.costs, load("slots"), load("arms") == CONTACT, limits)
+
+    def plan(self, allocation: Allocation, part: int) -> Plan:
+        parts, spec, problem = self.boards.parts, self.spec, self._problem(self.limits, part)
+        permitted, arms, cells = (parts.load(part, name) for name in ("permitted", "arms", "explored"))
+        choices, (people, barriers) = allocation.rule.choices(problem, parts.span(part).start), self._people(part)
+        by_rule = choices != NOTHING
+        customers, products = np.nonzero(by_rule & (arms != EXPLORE)[:, None])
+        channels = np.concatenate([choices[customers, products], cells % len(self.costs)], dtype=np.int64)
+        customers = np.concatenate([customers, np.flatnonzero(arms == EXPLORE)])
+        products = np.concatenate([products, cells // len(self.costs)])
+        draw_chances = spec.explore / permitted.sum(axis=(1, 2))[customers]
+        inclusions = draw_chances * permitted[customers, products].sum(axis=1)
+        inclusions += (1 - spec.explore) * (1 - spec.control) * by_rule[customers, products]
+        offers = customers, products, channels, draw_chances, inclusions
+        return Plan(self.boards.load(part), problem, people["customer"], barriers, choices, arms, permitted, *offers)

@@ -2,9 +2,12 @@
 
 Customers are cut into ranges. Each set of prices tried gives every range one plan, and a small linear programme
 mixes the plans within the limits. Its duals suggest the next prices, and any prices prove an upper bound.
+
+Asking every customer is dear when there are many, so a sample finds the prices, and everyone is asked only to confirm them.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import linprog
 
-from propensity.campaign.problem import NOTHING, Choices, Problem
+from propensity.campaign.crowd import Crowd, Ranges, Rule, within
+from propensity.campaign.problem import Problem
 from propensity.evaluation.ranking import Floats
 from propensity.specs.errors import InputError
 
@@ -22,6 +26,7 @@ GAP = 2e-5
 # The duals swing wildly, so the next prices stay this near the best so far.
 STEADINESS = 0.6
 SPLIT = 12
+SAMPLED_ROUNDS = 5
 TINY = 1e-7
 
 
@@ -55,20 +60,31 @@ class Mix:
 class Priced:
     prices: Floats
     bound: float
-    choices: Choices
+    rule: Rule
     undecided: NDArray[np.int64]  # customers whom the mix gives only part of an offer
 
 
-def _cut(start: int, end: int, parts: int) -> NDArray[np.int64]:
+def _cut(start: int, end: int, parts: int) -> Ranges:
     edges = np.unique(np.linspace(start, end, parts + 1).astype(np.int64))
     return np.column_stack([edges[:-1], edges[1:]])
 
 
+def _responses(requests: list[tuple[Floats, Ranges]], problem: Problem, first: int) -> tuple[NDArray[np.int64], Floats]:
+    """Which of all the requests' ranges reach this part, and there the value and then the uses of each."""
+    choices, costs = np.empty(problem.open.shape[:2], np.int8), np.tile(problem.costs, len(problem.margins))
+    numbers, totals, before, uses = [], [], 0, problem.uses
+    for prices, ranges in requests:
+        touching, own = within(ranges, problem, first)
+        revenue, contacts = problem.respond(problem.charges(prices), own, choices)
+        numbers.append(before + touching)
+        totals.append(np.column_stack([revenue - contacts @ costs, contacts @ uses.T]))
+        before += len(ranges)
+    return np.concatenate(numbers), np.concatenate(totals)
+
+
 class Pricing:
-    def __init__(self, problem: Problem, penalty: float | None = None) -> None:
-        self._problem, self._uses = problem, problem.uses
-        self._cell_costs = np.tile(problem.costs, len(problem.margins))
-        self._choices = np.full(problem.open.shape[:2], NOTHING, np.int8)
+    def __init__(self, crowd: Crowd, penalty: float | None = None) -> None:
+        self._crowd, problem = crowd, crowd.sample
         self._trials: list[Floats] = []
         self._minimums = np.flatnonzero([limit.is_minimum for limit in problem.limits])
         # Falling short of a minimum costs more than any contact could displace.
@@ -76,11 +92,31 @@ class Pricing:
         spread = paid.max() / paid.min() if len(paid) else 1
         self._penalty = penalty or 10 * (1 + min(spread, 1e4)) * (problem.margins.max() + problem.costs.max())
 
-    def _plans(self, trial: int, ranges: NDArray[np.int64], numbers: NDArray[np.int64]) -> Plans:
-        revenue, contacts = self._problem.respond(self._problem.charges(self._trials[trial]), ranges, self._choices)
-        return Plans(
-            numbers, np.full(len(ranges), trial), revenue - contacts @ self._cell_costs, contacts @ self._uses.T
-        )
+    def _plans(self, wanted: list[tuple[int, Ranges, int]]) -> Plans:
+        """For each trial, ranges, and number of the first range."""
+        asked = np.concatenate([ranges for _, ranges, _ in wanted])
+        totals = np.zeros((len(asked), 1 + len(self._crowd.sample.limits)))
+        requests = [(self._trials[trial], ranges) for trial, ranges, _ in wanted]
+        for rows, found in self._crowd.visit(partial(_responses, requests), asked):
+            totals[rows] += found
+        numbers = np.concatenate([first + np.arange(len(ranges)) for _, ranges, first in wanted])
+        trials = np.concatenate([np.full(len(ranges), trial) for trial, ranges, _ in wanted])
+        return Plans(numbers, trials, totals[:, 0], totals[:, 1:])
+
+    def _sampled_prices(self, prices: Floats, used: Floats | None) -> list[Floats]:
+        """The prices that share the limits best in the sample, allowing for how unlike everyone it was at `prices`."""
+        sample = self._crowd.sample
+        share, bounds = len(sample.slots) / self._crowd.customers, sample.bounds
+        if used is not None:
+            own = _responses([(prices, np.array([[0, len(sample.slots)]]))], sample, 0)[1][0, 1:]
+            bounds = bounds - used + own / share
+        limits = [
+            replace(limit, bound=share * (bound if limit.is_minimum else max(bound, 0)))
+            for limit, bound in zip(sample.limits, bounds, strict=True)
+        ]
+        pricing = Pricing(Crowd.of(replace(sample, limits=limits), len(sample.slots)), self._penalty)
+        plans, mix, best, _ = pricing.search()
+        return list(np.unique([best, *(pricing._trials[at] for at in plans.trials[mix.weights > 0])], axis=0))
 
     def _mix(self, plans: Plans, bounds: Floats) -> Mix:
         count, limits = len(plans.values), len(bounds)
@@ -99,16 +135,19 @@ class Pricing:
 
     def search(self) -> tuple[Plans, Mix, Floats, float]:
         """The plans, their best mix, the best prices and the bound that those prove."""
-        problem, bounds = self._problem, self._problem.bounds
-        ranges = _cut(0, len(problem.slots), RANGES)
+        crowd, bounds = self._crowd, self._crowd.sample.bounds
+        ranges = _cut(0, crowd.customers, RANGES)
         prices = best = np.zeros(len(bounds))
-        bound, kept, value = np.inf, list[Plans](), -np.inf
-        for trial in range(MOST_ROUNDS):
-            self._trials.append(prices)
-            new = self._plans(trial, ranges, np.arange(len(ranges)))
-            proven = float(new.values.sum() + prices @ (bounds - new.uses.sum(axis=0)))
-            if proven < bound:
-                bound, best = proven, prices
+        bound, kept, value, used = np.inf, list[Plans](), -np.inf, None
+        for turn in range(MOST_ROUNDS):
+            sampled = [] if crowd.is_one_part or turn >= SAMPLED_ROUNDS else self._sampled_prices(best, used)
+            trials = range(len(self._trials), len(self._trials) + 1 + len(sampled))
+            self._trials += [prices, *sampled]
+            new = self._plans([(trial, ranges, 0) for trial in trials])
+            for trial in trials:
+                own = new.take(new.trials == trial)
+                if (proven := float(own.values.sum() + self._trials[trial] @ (bounds - own.uses.sum(axis=0)))) < bound:
+                    bound, best, used = proven, self._trials[trial], own.uses.sum(axis=0)
             plans = Plans.join([*kept, new])
             mix = self._mix(plans, bounds)
             if bound - mix.value <= GAP * abs(bound) + TINY:
@@ -122,45 +161,38 @@ class Pricing:
     def solve(self) -> Priced:
         plans, mix, prices, bound = self.search()
         if mix.shortfall > 1e-6:
-            raise conflict(self._problem)
-        problem, bounds = self._problem, self._problem.bounds
-        ranges, choices, undecided = _cut(0, len(problem.slots), RANGES), np.empty_like(self._choices), []
-        # The mix cannot see controls, so where it picks no plan they follow the prices. A tie goes to no offer.
-        charges = problem.charges(prices)
-        problem.respond(charges + TINY * np.abs(charges), ranges, choices)
-        choices[problem.counted] = NOTHING
+            raise conflict(self._crowd)
+        sample, ranges = self._crowd.sample, _cut(0, self._crowd.customers, RANGES)
+        bounds, decided, undecided = sample.bounds, dict[int, list[Ranges]](), []
         # Only as many ranges as there are limits mix several plans. Cut those smaller until each is one customer.
         while True:
-            pieces, offered = list[NDArray[np.int64]](), list[Plans]()
+            pieces, wanted = list[Ranges](), list[tuple[int, Ranges, int]]()
+            is_used = (mix.weights > 1e-10) & ((plans.values != 0) | plans.uses.any(axis=1))
             for number, (start, end) in enumerate(ranges):
-                if not problem.counted[start:end].any():
-                    continue
-                own = np.flatnonzero((plans.ranges == number) & (mix.weights > 1e-10))
+                own = np.flatnonzero((plans.ranges == number) & is_used)
                 is_whole = len(own) == 1 and mix.weights[own[0]] > 1 - 1e-10
                 if is_whole or (len(own) and end - start == 1):
-                    main = own[mix.weights[own].argmax()]
-                    problem.respond(
-                        problem.charges(self._trials[plans.trials[main]]), ranges[number : number + 1], choices
-                    )
+                    decided.setdefault(plans.trials[own[mix.weights[own].argmax()]], []).append(ranges[number])
                     bounds = bounds - mix.weights[own] @ plans.uses[own]
                     undecided += [] if is_whole else [start]
                 elif len(own):
                     smaller = _cut(start, end, SPLIT)
-                    offered += [
-                        self._plans(trial, smaller, len(pieces) + np.arange(len(smaller)))
-                        for trial in plans.trials[own]
-                    ]
+                    wanted += [(trial, smaller, len(pieces)) for trial in plans.trials[own]]
                     pieces += list(smaller)
             if not pieces:
-                return Priced(prices, bound, choices, np.array(undecided, np.int64))
-            plans, ranges = Plans.join(offered), np.array(pieces)
+                break
+            plans, ranges = self._plans(wanted), np.array(pieces)
             mix = self._mix(plans, bounds + TINY)
+        # The mix cannot see controls, so where it picks no plan they follow the prices. A tie goes to no offer.
+        charges = sample.charges(prices)
+        by_trial = [(sample.charges(self._trials[trial]), np.array(own)) for trial, own in decided.items()]
+        return Priced(prices, bound, Rule(charges + TINY * np.abs(charges), by_trial), np.array(undecided, np.int64))
 
 
-def conflict(problem: Problem) -> InputError:
+def conflict(crowd: Crowd) -> InputError:
     """With nothing to earn and only shortfall to lose, the limits that have a price are those that conflict."""
-    worthless = replace(problem, margins=0 * problem.margins, costs=0 * problem.costs)
-    _, mix, _, _ = Pricing(worthless, penalty=1).search()
+    problem = crowd.sample
+    _, mix, _, _ = Pricing(crowd.with_terms(margins=0 * problem.margins, costs=0 * problem.costs), penalty=1).search()
     involved = [
         limit for limit, price in zip(problem.limits, mix.prices, strict=True) if price > 1e-9
     ] or problem.limits

@@ -4,8 +4,8 @@ Few limits are shared between customers. Give each a price, and every customer's
 A cell is one product in one channel.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from propensity.tables.threads import cores, in_threads
 
 NOTHING = -1
 Choices = NDArray[np.int8]  # for each customer and product, the channel or NOTHING
+_BY_CUSTOMER = ("gains", "open", "slots", "counted")
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,22 @@ class Problem:
     counted: NDArray[np.bool_]
     limits: list[Limit]
 
+    def take(self, customers: Any) -> Self:
+        return replace(self, **{name: getattr(self, name)[customers] for name in _BY_CUSTOMER})
+
+    @staticmethod
+    def join(parts: "list[Problem]") -> "Problem":
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_CUSTOMER
+        }
+        return replace(parts[0], **arrays)
+
     @property
     def uses(self) -> Floats:
         """By limit and flattened cell."""
-        return np.array([limit.use.ravel() for limit in self.limits]).reshape(len(self.limits), self.open[0].size)
+        return np.array([limit.use.ravel() for limit in self.limits]).reshape(
+            len(self.limits), len(self.margins) * len(self.costs)
+        )
 
     @property
     def bounds(self) -> Floats:
@@ -71,7 +84,7 @@ class Problem:
         else:
             step = -(-len(ranges) // cores())
             list(in_threads(work, (slice(start, start + step) for start in range(0, len(ranges), step))))
-        return revenue, contacts.reshape(len(ranges), -1)
+        return revenue, contacts.reshape(len(ranges), charges.size)
 
 
 @compiled

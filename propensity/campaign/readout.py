@@ -72,23 +72,27 @@ def read_out(warehouse: Warehouse, folder: CampaignFolder, manifest: dict[str, A
         window = (
             f"day >= {day_number(sent_on)} AND day <= {day_number(closes)} AND refunded > {day_number(closes) * DAY}"
         )
-        rows = engine.fetch(
-            f"""SELECT l.*, b.customer IS NOT NULL AS bought FROM {ledger} AS l
+        outcome = f"""SELECT l.*, b.customer IS NOT NULL AS bought FROM {ledger} AS l
             LEFT JOIN (SELECT DISTINCT customer FROM {sales} WHERE {window}) AS b ON l.customer = b.customer
             WHERE l.product = {sql.literal(name)}"""
-        ).drop_columns("reasons")
+        alike = "arm, channel, bought, inside_cutoff, draw_probability, listed"
+        rows = engine.fetch(
+            f"""SELECT {alike}, COUNT(*) AS offers, SUM(probability) AS expected
+            FROM (SELECT *, inclusion_probability > {manifest["spec"]["explore"] + 1e-9} AS listed FROM ({outcome}) AS o) AS o
+            GROUP BY {alike} ORDER BY {alike}"""
+        )
         unit_costs = np.array([costs[channel] for channel in manifest["channels"]])[
             pc.index_in(rows["channel"], pa.array(manifest["channels"], pa.string()), skip_nulls=False).to_numpy()
         ]
         outcomes.append(
-            rows := rows.append_column("cost", pa.array(unit_costs)).append_column(
+            rows := rows.append_column("cost", pa.array(unit_costs * rows["offers"].to_numpy())).append_column(
                 "margin", pa.repeat(float(terms["margin"]), len(rows))
             )
         )
         products[name] = {
             **_compare(rows),
             "promised_recall": terms.get("promised_recall"),
-            **_recall(rows, manifest["spec"]["explore"]),
+            **_recall(rows),
             "channels": {
                 channel: _compare(rows.filter(pc.equal(rows["channel"], channel)))
                 for channel in pc.unique(rows["channel"]).drop_null().sort().to_pylist()
@@ -106,32 +110,40 @@ def read_out(warehouse: Warehouse, folder: CampaignFolder, manifest: dict[str, A
         "warnings": [],
     }
     if not waiting:
+        customers = dict(engine.rows(f"SELECT arm, COUNT(DISTINCT customer) AS n FROM {ledger} GROUP BY 1"))
         found["overall"], found["warnings"] = (
-            _overall(everyone := pa.concat_tables(outcomes), products),
-            _check_arms(everyone, manifest),
+            _overall(pa.concat_tables(outcomes), products),
+            _check_arms(customers, manifest),
         )
     return found
 
 
+def _total(rows: pa.Table, column: str = "offers") -> Any:
+    return pc.sum(rows[column], min_count=0).as_py()
+
+
 def _compare(rows: pa.Table) -> dict[str, Any]:
+    """Each row stands for a number of offers that are alike."""
     sent, held = (rows.filter(pc.equal(rows["arm"], arm)) for arm in ("contact", "control"))
-    hits, control_hits = (pc.sum(part["bought"]).as_py() or 0 for part in (sent, held))
+    hits, control_hits = (_total(part.filter(part["bought"])) for part in (sent, held))
+    offers, controls = _total(sent), _total(held)
     figures: dict[str, Any] = {
-        "rows": len(sent),
+        "rows": offers,
         "responses": hits,
-        "rate": hits / len(sent) if len(sent) else None,
-        "predicted_rate": pc.mean(sent["probability"]).as_py(),
-        "control_rows": len(held),
+        "rate": hits / offers if offers else None,
+        "predicted_rate": _total(sent, "expected") / offers if offers else None,
+        "control_rows": controls,
         "control_responses": control_hits,
-        "control_rate": control_hits / len(held) if len(held) else None,
-        "cost": pc.sum(sent["cost"]).as_py() or 0.0,
+        "control_rate": control_hits / controls if controls else None,
+        "cost": _total(sent, "cost"),
         "uplift": None,
     }
-    if len(sent) and len(held):
-        figures |= rate_difference(hits, len(sent), control_hits, len(held))
+    if offers and controls:
+        figures |= rate_difference(hits, offers, control_hits, controls)
+        margin = float(np.average(sent["margin"], weights=sent["offers"]))
         for end in ("", "_low", "_high"):
-            figures[f"incremental_sales{end}"] = sales = figures[f"uplift{end}"] * len(sent)
-            figures[f"incremental_profit{end}"] = sales * pc.mean(sent["margin"]).as_py() - figures["cost"]
+            figures[f"incremental_sales{end}"] = sales = figures[f"uplift{end}"] * offers
+            figures[f"incremental_profit{end}"] = sales * margin - figures["cost"]
     return figures
 
 
@@ -146,17 +158,18 @@ def _overall(rows: pa.Table, products: dict[str, dict[str, Any]]) -> dict[str, A
     return overall
 
 
-def _recall(rows: pa.Table, explore: float) -> dict[str, Any]:
+def _recall(rows: pa.Table) -> dict[str, Any]:
     """Explore offers went to anyone, so their sales show how many lie inside the cutoff, and on the list."""
     sales = rows.filter(pc.and_(pc.equal(rows["arm"], "explore"), rows["bought"]))
-    if len(sales) < FEWEST_FOR_RECALL:
-        return {"explored_sales": len(sales), "achieved_recall": None, "list_recall": None}
-    weights = 1 / sales["draw_probability"].to_numpy()
+    if _total(sales) < FEWEST_FOR_RECALL:
+        return {"explored_sales": _total(sales), "achieved_recall": None, "list_recall": None}
+    chances = sales["draw_probability"].to_numpy()
+    weights = sales["offers"].to_numpy() / chances
     recall = float(np.average(sales["inside_cutoff"].to_numpy(), weights=weights))
-    low, high = wilson(recall, weights.sum() ** 2 / (weights @ weights))
-    listed = float(np.average(sales["inclusion_probability"].to_numpy() > explore + 1e-9, weights=weights))
+    low, high = wilson(recall, weights.sum() ** 2 / (weights / chances).sum())
+    listed = float(np.average(sales["listed"].to_numpy(), weights=weights))
     return {
-        "explored_sales": len(sales),
+        "explored_sales": _total(sales),
         "achieved_recall": recall,
         "achieved_recall_low": low,
         "achieved_recall_high": high,
@@ -164,10 +177,8 @@ def _recall(rows: pa.Table, explore: float) -> dict[str, Any]:
     }
 
 
-def _check_arms(rows: pa.Table, manifest: dict[str, Any]) -> list[str]:
-    sent, held = (
-        pc.count_distinct(rows["customer"].filter(pc.equal(rows["arm"], arm))).as_py() for arm in ("contact", "control")
-    )
+def _check_arms(customers: dict[str, int], manifest: dict[str, Any]) -> list[str]:
+    sent, held = customers.get("contact", 0), customers.get("control", 0)
     planned = manifest["spec"]["control"]
     if not held:
         return ["There was no control group, so nobody can say who would have bought anyway."]

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 
 from propensity.specs.errors import InputError, shorten
 
+T = TypeVar("T")
 Transform = Callable[[pa.Table], pa.Table]
 
 
@@ -19,6 +20,7 @@ class Engine(ABC):
 
     failure: type[Exception]  # what it raises about a query or its data
     is_distributed = False
+    _folder: Path
 
     def __init__(self) -> None:
         self._numbers = count()
@@ -26,6 +28,11 @@ class Engine(ABC):
 
     def _name(self, label: str) -> str:
         return f"{label}_{next(self._numbers)}"
+
+    def folder(self, label: str) -> Path:
+        """A new one that every worker can reach. It goes when the engine is closed."""
+        (folder := self._folder / self._name(label)).mkdir()
+        return folder
 
     @abstractmethod
     def parquet(self, label: str, files: Sequence[Path], partitioned_under: Path | None = None) -> str:
@@ -41,8 +48,8 @@ class Engine(ABC):
     def view(self, label: str, query: str) -> str: ...
 
     @abstractmethod
-    def write(self, query: str, folder: Path) -> None:
-        """As Parquet files in a new folder."""
+    def write(self, query: str, folder: Path, by: str | None = None) -> None:
+        """As Parquet files in a new folder, or in a `COLUMN=value` folder there for each value of the column `by`."""
 
     @abstractmethod
     def _store(self, name: str, query: str) -> None: ...
@@ -53,6 +60,10 @@ class Engine(ABC):
     @abstractmethod
     def map(self, label: str, query: str, transform: Transform, schema: pa.Schema) -> str:
         """Kept. `transform` may run in another process, on batches of any size and in any order."""
+
+    @abstractmethod
+    def each(self, work: Callable[[int], T], numbers: Sequence[int]) -> list[T]:
+        """The small results of `work`, which may run in another process, and more than once."""
 
     @abstractmethod
     def batches(self, query: str) -> Iterator[pa.Table]:

@@ -2,14 +2,14 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
-from propensity.engines.base import Engine, Transform
+from propensity.engines.base import Engine, T, Transform
 from propensity.engines.sql import literal
 from propensity.tables.atomic import scratch
 from propensity.tables.table import BATCH_ROWS
@@ -25,13 +25,13 @@ class DuckEngine(Engine):
         super().__init__()
         self._cleanup = ExitStack()
         try:
-            folder = self._cleanup.enter_context(scratch(cache or Path(tempfile.gettempdir())))
+            self._folder = self._cleanup.enter_context(scratch(cache or Path(tempfile.gettempdir())))
         except OSError:  # a read-only workspace can still be scored
-            folder = self._cleanup.enter_context(scratch(Path(tempfile.gettempdir())))
+            self._folder = self._cleanup.enter_context(scratch(Path(tempfile.gettempdir())))
         settings: dict[str, str | bool | int | float | list[str]] = {
             "threads": cores(),
             "memory_limit": os.environ.get("PROPENSITY_MEMORY", MEMORY),
-            "temp_directory": str(folder),
+            "temp_directory": str(self._folder),
             # Left to itself, DuckDB downloads extensions.
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -79,10 +79,11 @@ class DuckEngine(Engine):
             cursor.execute(f"CREATE VIEW {name} AS {query}")
         return name
 
-    def write(self, query: str, folder: Path) -> None:
+    def write(self, query: str, folder: Path, by: str | None = None) -> None:
         folder.mkdir()
+        target, options = (folder, f", PARTITION_BY ({by})") if by else (folder / "part.parquet", "")
         with self._cursor() as cursor:
-            cursor.execute(f"COPY ({query}) TO {literal(str(folder / 'part.parquet'))} (FORMAT parquet)")
+            cursor.execute(f"COPY ({query}) TO {literal(str(target))} (FORMAT parquet{options})")
 
     def _store(self, name: str, query: str) -> None:
         with self._cursor() as cursor:
@@ -97,6 +98,9 @@ class DuckEngine(Engine):
         for rows in in_threads(transform, filter(len, self.batches(query))):
             self._load(f"INSERT INTO {name} FROM arriving", rows.cast(schema))
         return name
+
+    def each(self, work: Callable[[int], T], numbers: Sequence[int]) -> list[T]:
+        return list(in_threads(work, numbers))
 
     def batches(self, query: str) -> Iterator[pa.Table]:
         with self._cursor() as cursor:

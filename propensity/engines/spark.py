@@ -4,11 +4,12 @@ Whatever is kept is written as Parquet there. That cuts Spark's plans short, and
 """
 
 import os
+import pickle
 import re
 import shutil
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import sqlglot
 
-from propensity.engines.base import Engine, Transform
+from propensity.engines.base import Engine, T, Transform
 from propensity.specs.deployment import Spark
 from propensity.specs.errors import InputError
 from propensity.tables.atomic import scratch
@@ -99,7 +100,7 @@ class SparkEngine(Engine):
             )
 
     def table(self, label: str, rows: pa.Table) -> str:
-        (folder := self._folder / (name := self._name(label))).mkdir()
+        name = (folder := self.folder(label)).name
         pq.write_table(rows, folder / "part.parquet", store_schema=False)
         self._read_back(name, self._spark_schema(rows.schema))
         self._kept.append(name)
@@ -117,12 +118,12 @@ class SparkEngine(Engine):
     def view(self, label: str, query: str) -> str:
         return self._named(label, self._frame(query))
 
-    def _save(self, frame: Any, folder: Path) -> None:
+    def _save(self, frame: Any, folder: Path, by: str | None = None) -> None:
         with self._running():
-            frame.write.parquet(str(folder))
+            (frame.repartition(by) if by else frame).write.parquet(str(folder), partitionBy=by)
 
-    def write(self, query: str, folder: Path) -> None:
-        self._save(self._frame(query), folder)
+    def write(self, query: str, folder: Path, by: str | None = None) -> None:
+        self._save(self._frame(query), folder, by)
 
     def _store(self, name: str, query: str) -> None:
         self._save(frame := self._frame(query), self._folder / name)
@@ -138,6 +139,14 @@ class SparkEngine(Engine):
         self._read_back(name, frame.schema)
         self._kept.append(name)
         return name
+
+    def each(self, work: Callable[[int], T], numbers: Sequence[int]) -> list[T]:
+        if len(numbers) < 2:  # not worth a job
+            return [work(number) for number in numbers]
+        tasks = self._spark.range(0, len(numbers), 1, len(numbers))
+        with self._running():
+            results = tasks.mapInArrow(partial(_worked, work, numbers), "task long, result binary").collect()
+        return [pickle.loads(row.result) for row in sorted(results)]
 
     def schema(self, relation: str) -> pa.Schema:
         from pyspark.sql.pandas.types import to_arrow_schema
@@ -159,6 +168,13 @@ class SparkEngine(Engine):
 
     def close(self) -> None:
         self._cleanup.close()
+
+
+def _worked(
+    work: Callable[[int], Any], numbers: Sequence[int], tasks: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    for task in (task for batch in tasks for task in batch["id"].to_pylist()):
+        yield pa.record_batch({"task": [task], "result": [pickle.dumps(work(numbers[task]))]})
 
 
 def _transformed(

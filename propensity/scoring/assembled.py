@@ -17,7 +17,6 @@ from propensity.warehouse.features import Origin
 from propensity.warehouse.relation import Relation
 from propensity.warehouse.warehouse import Warehouse
 
-POSITION = "\0position"  # a column name that no table can have
 MANIFEST = "manifest.json"
 
 
@@ -51,8 +50,9 @@ class Assembled(ABC):
         ids = {name: f"id{at}" for at, name in enumerate(company.customer_id)}
         selects = [f"{sql.key_part('s.customer', at, len(ids))} AS id{at}" for at in range(len(ids))]
         selects += [*(f"s.{alias}" for alias in rows.own.values()), *(f"f.{alias}" for alias in rows.shared.values())]
-        joined = f"SELECT s.position, {', '.join(selects)} FROM ({rows.query}) AS s JOIN {self.shared} AS f ON s.position = f.position"
-        aliases = ids | rows.own | rows.shared | {POSITION: "position"}
+        joined = f"""SELECT s.position, s.customer, {", ".join(selects)}
+            FROM ({rows.query}) AS s JOIN {self.shared} AS f ON s.position = f.position"""
+        aliases = ids | rows.own | rows.shared
         relation = Relation(engine, "The feature tables", engine.view("scoring", joined), aliases, "position")
         return Population(
             TypedReader(relation, timezone=company.timezone),

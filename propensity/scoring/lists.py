@@ -1,6 +1,7 @@
 """A product's target list."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -28,18 +29,26 @@ def carried_columns(population: Population, keep: Sequence[str]) -> list[str]:
     return carried
 
 
-def target_list(offer: Offer, population: Population, listed: Shortlist, keep: Sequence[str]) -> pa.Table:
-    def describe(batch: Batch, own: pa.Table) -> pa.Table:
-        columns = {
-            **dict(zip(batch.ids.column_names, batch.ids.columns, strict=True)),
-            "product": constant(offer.name, len(own)),
-            "channel": own["channel"],
-            "probability": own["probability"],
-            "selected": np.ones(len(own), bool),
-            **({"uplift": own["gain"]} if offer.model.predicts_uplift else {}),
-            "reasons": reasons_in(offer.model, batch.features, batch.days, own["position"].to_numpy()),
-        }
-        return pa.table(columns | {name: codes.plain(batch.cells[name]) for name in keep})
+def described(offer: Offer, keep: Sequence[str], batch: Batch, own: pa.Table) -> pa.Table:
+    """A list's columns, but for the rank. `own` has each row's best channel."""
+    columns = {
+        **dict(zip(batch.ids.column_names, batch.ids.columns, strict=True)),
+        "product": constant(offer.name, len(own)),
+        "channel": own["channel"],
+        "probability": own["probability"],
+        "selected": np.ones(len(own), bool),
+        **({"uplift": own["gain"]} if offer.model.predicts_uplift else {}),
+        "reasons": reasons_in(offer.model, batch.features, batch.days, own["channel_position"].to_numpy()),
+    }
+    return pa.table(columns | {name: codes.plain(batch.cells[name]) for name in keep})
 
-    table = ranked(listed, population, describe, keep)
-    return table.add_column(table.column_names.index("reasons"), "rank", pa.array(np.arange(len(table)) + 1))
+
+def numbered(in_order: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """With each row's rank, before its reasons."""
+    first = 1
+    for rows in in_order:
+        yield rows.add_column(rows.column_names.index("reasons"), "rank", pa.arange(first, first := first + len(rows)))
+
+
+def target_list(offer: Offer, population: Population, listed: Shortlist, keep: Sequence[str]) -> Iterator[pa.Table]:
+    return numbered([ranked(listed, population, partial(described, offer, keep), keep)])

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import date
-from typing import Any
-
-import pyarrow as pa
 
 from propensity.audience.conditions import CUSTOMERS
+from propensity.audience.draws import keep_shuffled
 from propensity.audience.population import Customers, some_of
 from propensity.audience.standing import CANDIDATE, STANDING, keep_standing
 from propensity.model.offer import Offer
@@ -32,8 +30,14 @@ class OnDate(Assembled):
     """Features that products share are put together once, for everyone."""
 
     def __init__(
-        self, warehouse: Warehouse, day: date, offers: Sequence[tuple[Offer, Product]], most: int | None = None
+        self,
+        warehouse: Warehouse,
+        day: date,
+        offers: Sequence[tuple[Offer, Product]],
+        most: int | None = None,
+        shuffled: bool = False,
     ) -> None:
+        """Positions follow the ids unless `shuffled`, as they always are on a cluster."""
         self.warehouse, self._engine, self.day = warehouse, warehouse.engine, day
         self._days, self.notes = [day_number(day)], list[str]()
         blocks = warehouse.shared_blocks
@@ -46,8 +50,11 @@ class OnDate(Assembled):
             f"SELECT * FROM ({customers.on_days(p, self._days, scoring=True)}) AS p" for p in with_own_logs.values()
         )
         everyone = some_of(everyone, most) if most else everyone
-        numbered = f"SELECT *, ROW_NUMBER() OVER (ORDER BY customer) - 1 AS position FROM ({everyone}) AS e"
-        self.everyone = self._engine.keep("everyone", numbered)
+        if shuffled or self._engine.is_distributed:
+            self.everyone = keep_shuffled(self._engine, "everyone", everyone)
+        else:
+            numbered = f"SELECT *, ROW_NUMBER() OVER (ORDER BY customer) - 1 AS position FROM ({everyone}) AS e"
+            self.everyone = self._engine.keep("everyone", numbered)
         self.size = self._engine.count(self.everyone)
         if not self.size:
             raise InputError(f"There were no customers on {day}. Check the date, and `customers:` in propensity.yaml.")
@@ -83,18 +90,10 @@ class OnDate(Assembled):
                     f"{block.label}: knows {count / self.size:.0%} of the customers, against {usual:.0%} in training."
                 )
 
-    def own_rows(self, offer: Offer, product: Product, keep: Sequence[str] = (), only: Any = None) -> OwnRows:
-        """Those who are eligible and do not own it, or else `only` these positions.
-
-        `keep` names columns of `customers` to carry along.
-        """
+    def own_rows(self, offer: Offer, product: Product, keep: Sequence[str] = ()) -> OwnRows:
+        """Those who are eligible and do not own it. `keep` names columns of `customers` to carry along."""
         engine, warehouse = self._engine, self.warehouse
-        if only is None:
-            standing = keep_standing(warehouse, self.everyone, self._days[0], offer.name, product)
-        else:
-            chosen = engine.table("chosen", pa.table({"position": only}))
-            rows = f"{self.everyone} AS e SEMI JOIN {chosen} AS c ON e.position = c.position"
-            standing = engine.keep("standing", f"SELECT e.*, {CANDIDATE} AS standing FROM {rows}")
+        standing = keep_standing(warehouse, self.everyone, self._days[0], offer.name, product)
         counts = dict(engine.rows(f"SELECT standing, COUNT(*) AS n FROM {standing} GROUP BY 1"))
         spine = Spine(engine.view("candidates", f"SELECT * FROM {standing} WHERE standing = {CANDIDATE}"), self._days)
         origins = origins_of(offer)

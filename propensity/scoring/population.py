@@ -14,6 +14,7 @@ from propensity.dataset.from_table import contact_days, feature_column
 from propensity.model.features import floats
 from propensity.model.model import Model
 from propensity.specs.errors import InputError, listing
+from propensity.tables.memory import MemoryTable
 from propensity.tables.threads import in_threads
 from propensity.tables.typed import TypedReader
 from propensity.warehouse.logs import day_number
@@ -99,9 +100,9 @@ class Population:
             if not first:
                 yield 0, self.reader.table.read(list(dict.fromkeys(wanted)))
 
-        return in_threads(lambda item: work(self._typed(*item, only)), numbered())
+        return in_threads(lambda item: work(self.typed(*item, only)), numbered())
 
-    def _typed(self, first: int, cells: pa.Table, only: NDArray[Any] | None) -> Batch:
+    def typed(self, first: int, cells: pa.Table, only: NDArray[Any] | None = None) -> Batch:
         rows = np.arange(first, first + len(cells))
         if only is not None:
             rows = only[slice(*np.searchsorted(only, [first, first + len(cells)]))]
@@ -126,3 +127,19 @@ class Population:
         typed = pa.table(features) if features else cells.select([])
         on = day_number(self.as_of) if self.as_of else None if days is None else days.to_numpy(zero_copy_only=False)
         return Batch(rows, pa.table(ids or {"row": rows + 1}), typed, on, cells)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a worker needs to know to type some of a day's customers."""
+
+    day: date | None
+    timezone: str
+    ids: Sequence[str] = ()
+
+    def population(self, model: Model, rows: pa.Table) -> Population:
+        reader = TypedReader(MemoryTable("The feature tables", rows), timezone=self.timezone)
+        return Population(reader, model, self.ids, as_of=self.day, may_be_empty=True)
+
+    def typed(self, model: Model, rows: pa.Table) -> Batch:
+        return self.population(model, rows).typed(0, rows)

@@ -15,6 +15,8 @@ from propensity.scoring.shortlist import Outcome, ranked, shortlist
 from propensity.specs.errors import InputError
 
 SCORE_COLUMNS = ("product", "channel", "probability", "selected")
+# A column that no table can have. For those within a count of rows, it holds the least gain of any of them.
+EDGE = "\0edge"
 
 
 @dataclass
@@ -28,6 +30,10 @@ class Tally:
     selected: int = 0
     unseen: dict[str, float] = field(default_factory=dict)  # share of rows with a value that training never saw
     notes: list[str] = field(default_factory=list)
+
+    def note_oddities(self, offer: Offer, oddities: Counter[tuple[str, str]], rows: int) -> None:
+        self.unseen = {name: count / rows for (name, kind), count in oddities.items() if kind == "unseen" and count}
+        self.notes += describe_oddities(offer, oddities, rows)
 
 
 def check_id_names(names: list[str], reserved: tuple[str, ...]) -> None:
@@ -46,13 +52,18 @@ def stream_scores(
     """`owned` marks the owners in a table of who owns what. They are left out, as they are from logs."""
     check_id_names(population.id_names, SCORE_COLUMNS)
     chosen, edge = np.empty(0, np.int64), 1.0
-    if offer.counts_rows:  # whether a row is in the top N is known only once every row has been scored
+    has_edges = EDGE in population.reader.table.columns
+    if (
+        offer.counts_rows and not has_edges
+    ):  # whether a row is in the top N is known only once every row has been scored
         top = ranked(shortlist(offer, population, owned), population, lambda _, own: own)
         chosen, edge = np.sort(top["row"].to_numpy()), top["gain"].to_numpy().min(initial=1)
 
     def scored(batch: Batch) -> tuple[pa.Table, int, Counter[tuple[str, str]]]:
         predicted = predict(offer, batch)
-        if offer.counts_rows:
+        if has_edges:
+            selected = predicted.gains >= batch.cells[EDGE].to_numpy()
+        elif offer.counts_rows:
             own = chosen[np.searchsorted(chosen, batch.rows[:1]).sum() :][: len(batch.rows)]
             selected = (predicted.gains >= edge) & np.isin(batch.rows, own)
         else:
@@ -73,11 +84,11 @@ def stream_scores(
         return table, rows, predicted.oddities
 
     oddities: Counter[tuple[str, str]] = Counter()
-    for table, customers, found in population.map(scored, [owned.column] if owned else []):
+    for table, customers, found in population.map(scored, [owned.column] if owned else [EDGE] * has_edges):
         oddities += found
         tally.customers += customers
         tally.rows += len(table)
         tally.selected += pc.sum(table["selected"]).as_py() or 0
         yield table
-    tally.unseen = {name: count / tally.customers for (name, kind), count in oddities.items() if kind == "unseen"}
-    tally.notes += [*population.notes, *describe_oddities(offer, oddities, tally.customers)]
+    tally.notes += population.notes
+    tally.note_oddities(offer, oddities, tally.customers)

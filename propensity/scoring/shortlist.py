@@ -36,7 +36,7 @@ class Outcome:
 
 @dataclass
 class Shortlist:
-    """`rows` has the columns row, channel, position, probability and gain (what it is ranked by), in the table's order.
+    """`rows` has the columns row, channel, channel_position, probability and gain (what it is ranked by), in the table's order.
 
     It holds everyone who ties at the edge of the cutoff, so it can be longer than `size`.
     """
@@ -68,7 +68,7 @@ def shortlist(
     barriers, said = gate(rows["key"], names) if gate and len(rows) else (None, [])
     ends = np.cumsum([len(table) for table in tables])
     best = [
-        _best_channels(part, None if barriers is None else barriers[end - len(table) : end], names)
+        best_channels(part, None if barriers is None else barriers[end - len(table) : end], names)
         for part, table, end in zip(predictions, tables, ends, strict=True)
     ]
     del predictions
@@ -90,7 +90,9 @@ def shortlist(
             responded = pc.is_in(rows["key"], value_set=codes.flat(rows["key"].filter(responded)))
         leave_off(outcome.meaning, responded)
     if offer.restricted and population.has_channels:
-        leave_off("channel not offered", pc.invert(pc.is_in(rows["position"], value_set=pa.array(offer.positions))))
+        leave_off(
+            "channel not offered", pc.invert(pc.is_in(rows["channel_position"], value_set=pa.array(offer.positions)))
+        )
     if population.id_columns:
         leave_off("further rows of the same customer", pa.array(_repeats(rows)))
     for barrier, reason in BARRIERS.items() if gate else ():
@@ -105,11 +107,11 @@ def shortlist(
         rows = rows.filter(rows["inside"])
         size = len(rows)
     return Shortlist(
-        rows.select(["row", "channel", "position", "probability", "gain"]), size, candidates, left_off, notes
+        rows.select(["row", "channel", "channel_position", "probability", "gain"]), size, candidates, left_off, notes
     )
 
 
-def _best_channels(predicted: Predictions, barriers: NDArray[np.int8] | None, names: list[str | None]) -> pa.Table:
+def best_channels(predicted: Predictions, barriers: NDArray[np.int8] | None, names: list[str | None]) -> pa.Table:
     """Each row in its most probable channel: of those permitted, and of those inside the cutoff, if there are any."""
     rows, merit = np.arange(predicted.probabilities.shape[1]), predicted.gains + 2 * predicted.inside
     blocked = np.zeros(merit.shape, np.int8)
@@ -121,7 +123,7 @@ def _best_channels(predicted: Predictions, barriers: NDArray[np.int8] | None, na
     return pa.table(
         {
             "channel": predicted.channel_column(predicted.channels[best]),
-            "position": predicted.positions[best],
+            "channel_position": predicted.positions[best],
             "probability": predicted.probabilities[best],
             "gain": predicted.gains[best],
             "inside": predicted.inside[best],
@@ -138,7 +140,7 @@ def _repeats(rows: pa.Table) -> NDArray[np.bool_]:
         return repeats
     encoded = keys.dictionary_encode()
     if len(encoded.dictionary) < len(rows):
-        by = [-rows["position"].to_numpy(), -rows["gain"].to_numpy(), rows["barrier"].to_numpy() > 0]
+        by = [-rows["channel_position"].to_numpy(), -rows["gain"].to_numpy(), rows["barrier"].to_numpy() > 0]
         by += [-rows["day"].to_numpy()] if "day" in rows.column_names else []
         customers = encoded.indices.to_numpy()
         order = np.lexsort((*by, customers))

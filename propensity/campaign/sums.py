@@ -1,0 +1,82 @@
+"""A part's plan as totals that add up over the parts."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from propensity.campaign.board import STAGES
+from propensity.campaign.plan import ARMS, CONTACT, EXPLORE, Plan
+from propensity.campaign.problem import NOTHING
+from propensity.evaluation.ranking import Floats
+
+
+@dataclass(frozen=True)
+class Sums:
+    # These four are by arm, product and channel.
+    offers: NDArray[np.int64]
+    probabilities: Floats
+    gains: Floats
+    values: Floats
+    customers: NDArray[np.int64]  # by arm, those with an offer
+    possible: Floats  # by product, the sales expected if everyone whom it is for had it in their best channel
+    stopped: NDArray[np.int64]  # by product and stage, those without an offer of it
+    separate_lists: float
+    random: float
+
+    @classmethod
+    def of(cls, plan: Plan, stages: NDArray[np.int8]) -> Self:
+        board, offers = plan.board, (plan.customers, plan.products, plan.channels)
+        shape = len(ARMS), *board.inside.shape[1:]
+        groups = np.ravel_multi_index((plan.arms[plan.customers], *offers[1:]), shape)
+
+        def total(amounts: Floats | None) -> NDArray[Any]:
+            return np.bincount(groups, amounts, np.prod(shape)).reshape(shape)
+
+        best = np.zeros(stages.shape)
+        for channel in range(shape[2]):
+            np.fmax(best, board.probabilities[:, :, channel], out=best)
+        # An explore offer may go to someone outside the cutoff.
+        stops = stages + np.arange(shape[1], dtype=np.int32) * len(STAGES)
+        size = shape[1] * len(STAGES)
+        stopped = np.bincount(stops.ravel(), minlength=size) - np.bincount(stops[offers[:2]], minlength=size)
+        return cls(
+            total(None),
+            total(board.probabilities[offers]),
+            total(board.gains[offers]),
+            total(plan.values),
+            np.bincount(plan.arms[np.unique(plan.customers)], minlength=len(ARMS)),
+            best.sum(axis=0, where=stages > 1),
+            stopped.reshape(shape[1], len(STAGES)),
+            *_baselines(plan),
+        )
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*(np.sum(own, axis=0) for own in zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def sent(by_arm: NDArray[Any]) -> NDArray[Any]:
+    return by_arm[CONTACT] + by_arm[EXPLORE]
+
+
+def _baselines(plan: Plan) -> tuple[float, float]:
+    """The optimised number of contacts in each product and channel, given out by separate lists and at random."""
+    problem, choices = plan.problem, plan.choices
+    random, taken, lists = 0.0, np.zeros(len(choices)), np.zeros(len(choices))
+    for product in range(choices.shape[1]):
+        own = choices[problem.counted, product]
+        free = problem.counted.copy()
+        for channel, count in enumerate(np.bincount(own[own != NOTHING], minlength=len(problem.costs))):
+            if not count:
+                continue
+            values = problem.values(slice(None), product, channel)
+            random += count * values[plan.permitted[:, product, channel] & problem.counted].mean()
+            rows = np.flatnonzero(problem.open[:, product, channel] & free)
+            top = rows[np.argpartition(-values[rows], count - 1)[:count]] if count < len(rows) else rows
+            free[top] = False
+            taken[top] += values[top]
+            lists[top] += 1
+    # Whoever is on more lists than they may get offers gets some of them, at random.
+    return float(taken @ np.minimum(problem.slots / np.maximum(lists, 1), 1)), float(random)

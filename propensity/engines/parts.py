@@ -1,0 +1,70 @@
+"""Numbered rows in parts that each fit one worker's memory, for work that SQL cannot do.
+
+The parts are files in the engine's scratch folder, so any worker can take any part, and take it again after a failure.
+"""
+
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from propensity.engines.base import Engine
+
+
+@dataclass(frozen=True)
+class Parts:
+    folder: Path
+    rows: int
+    size: int  # of each part but the last
+
+    @property
+    def numbers(self) -> range:
+        return range(-(-self.rows // self.size))
+
+    def span(self, part: int) -> range:
+        """Its rows' positions."""
+        return range(part * self.size, min((part + 1) * self.size, self.rows))
+
+    def spread(self, engine: Engine, name: str, query: str) -> None:
+        """Deal out the rows of a query by their `position`."""
+        engine.write(f"SELECT *, position // {self.size} AS part FROM ({query}) AS q", self.folder / name, by="part")
+
+    def read(self, name: str, part: int, columns: list[str] | None = None) -> tuple[NDArray[np.int64], pa.Table]:
+        """In no order, with each row's place in the part. If the part got no rows, the table has no columns."""
+        files = sorted((self.folder / name / f"part={part}").glob("*.parquet"))
+        if not files:
+            return np.empty(0, np.int64), pa.table({})
+        wanted = None if columns is None else ["position", *columns]
+        rows = pa.concat_tables(pq.ParquetFile(file).read(wanted, use_threads=False) for file in files)
+        return rows["position"].to_numpy().astype(np.int64) - part * self.size, rows
+
+    def write(self, name: str, part: int, rows: pa.Table) -> None:
+        with _renamed(self.folder / name / f"{part}.parquet") as draft:
+            pq.write_table(rows, draft, store_schema=False, use_dictionary=False, write_statistics=False)
+
+    def written(self, name: str) -> list[Path]:
+        return sorted((self.folder / name).glob("*.parquet"), key=lambda file: int(file.stem))
+
+    def save(self, part: int, arrays: Mapping[str, NDArray[Any]]) -> None:
+        for name, array in arrays.items():
+            with _renamed(self.folder / "arrays" / f"{name}{part}.npy") as draft, draft.open("wb") as file:
+                np.save(file, array)
+
+    def load(self, part: int, name: str) -> NDArray[Any]:
+        """Read from disk only as far as it is used. Changes to it are not saved."""
+        return np.asarray(np.load(self.folder / "arrays" / f"{name}{part}.npy", mmap_mode="c"))
+
+
+@contextmanager
+def _renamed(target: Path) -> Iterator[Path]:
+    """A worker that was given up for lost may still be writing the same file."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    yield (draft := target.with_suffix(f".{uuid.uuid4().hex}"))
+    draft.replace(target)
