@@ -52,7 +52,7 @@ def live_a_month(root: Path, history: History, sent: pd.DataFrame, first: int, d
         history.decide(offering, np.arange(world.size), first + 15, None)
     history.daily_life(first, days)
     history.write(root, first + days)
-    write_snapshots(world, root, first, first + days - 1)
+    write_snapshots(world, root, range(first, first + days))
 
 
 def main(root: Path, customers: int) -> None:

@@ -215,3 +215,18 @@ def test_a_new_cutoff_needs_no_training_and_new_data_does(built):
     past.write_text("".join(past.read_text().splitlines(keepends=True)[:2000]))
     assert (built.build().products[0].status, metrics_of(built)["version"]) == ("built", 2)
     assert (built.path / "models" / "offer" / "v1" / "model.npz").exists()
+
+
+def test_chance_among_hundreds_of_columns_does_not_flatter_the_cutoff(tmp_path):
+    def table(rows, seed):
+        draw = np.random.default_rng(seed)
+        columns = pd.DataFrame(draw.normal(size=(rows, 400)).astype("f4")).add_prefix("x")
+        return columns.assign(y=draw.random(rows) < 1 / (1 + np.exp(2.8 - 0.8 * columns.x7)))
+
+    workspace, fresh = table_workspace(tmp_path, table(3000, 0), file="a.parquet"), table(12_000, 1)
+    workspace.build()
+    fresh.to_parquet(tmp_path / "fresh.parquet")
+    scores = pd.read_parquet(workspace.score(table=tmp_path / "fresh.parquet").path)
+    assert roc_auc_score(fresh.y, scores.probability) > roc_auc_score(fresh.y, fresh.x7) - 0.05
+    assert scores.selected[fresh.y].mean() >= 0.88
+    assert scores.selected[fresh.y].mean() == pytest.approx(metrics_of(workspace)["cutoff"]["recall"], abs=0.05)

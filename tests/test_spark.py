@@ -17,6 +17,9 @@ from test_time_properties import check_against_reference
 
 from propensity import InputError
 from propensity.campaign import crowd
+from propensity.engines.parts import Parts
+from propensity.engines.spark import SparkEngine
+from propensity.scoring import distributed
 from propensity.warehouse import affinity
 
 TODAY = "2026-03-01"
@@ -45,25 +48,44 @@ def read_scores(path):
     return pd.read_parquet(path).sort_values(KEY, ignore_index=True)
 
 
+def spy(monkeypatch, owner, name, note):
+    notes, original = [], getattr(owner, name)
+
+    def noting(self, *arguments):
+        result = original(self, *arguments)
+        notes.append(note(result, *arguments))
+        return result
+
+    monkeypatch.setattr(owner, name, noting)
+    return notes
+
+
 def test_spark_agrees_with_the_slow_reference(tmp_path):
     check_against_reference(tmp_path, 4, "spark")
 
 
 def test_the_same_rows_labels_splits_and_features(telecom):
-    (local, counted), (distributed, counted_too) = on_both(telecom, lambda: dataset_of(telecom, "video"))
-    pd.testing.assert_frame_equal(local, distributed, check_dtype=False, rtol=1e-6)
+    (local, counted), (on_spark, counted_too) = on_both(telecom, lambda: dataset_of(telecom, "video"))
+    pd.testing.assert_frame_equal(local, on_spark, check_dtype=False, rtol=1e-6)
     assert counted.reconciliation == counted_too.reconciliation
 
 
 def test_the_same_model_scores_list_and_campaign(telecom, monkeypatch):
     monkeypatch.setattr(crowd, "PART_CUSTOMERS", 2500)
     monkeypatch.setattr(affinity, "PART_EVENTS", 4000)
+    monkeypatch.setattr(affinity, "FITTED_EVENTS", 2500)
+    monkeypatch.setattr(distributed, "INSPECTED_ROWS", 500)
+    fetched, loaded = (
+        spy(monkeypatch, SparkEngine, "fetch", lambda rows, _: len(rows)),
+        spy(monkeypatch, Parts, "load", lambda _, part, name: part),
+    )
     (telecom.path / "products" / "roaming.yaml").unlink()
     edit_yaml(telecom.path / "products" / "video.yaml", cutoff={"share": 0.4})
     edit_yaml(telecom.path / "campaigns" / "march.yaml", products=None, volume=None, budget=10, capacity={"push": 300})
 
     def work():
         telecom.build(force=True)
+        fetched.clear(), loaded.clear()
         scores = telecom.score(date=TODAY, out=telecom.path / f"{time.monotonic_ns()}.parquet")
         listed = telecom.target_list("video", date=TODAY, keep=["has_phone"], out=telecom.path / "list.csv")
         campaign = telecom.campaign("march")
@@ -72,11 +94,14 @@ def test_the_same_model_scores_list_and_campaign(telecom, monkeypatch):
         assert 9.95 < campaign.outlook["cost"] <= 10 + 1e-9
         return (read_scores(scores.path), pd.read_csv(listed.path), sent), (scores.products, listed)
 
-    (local, counts), (distributed, counts_too) = on_both(telecom, work)
-    for tables in zip(local, distributed, strict=True):
+    (local, counts), (on_spark, counts_too) = on_both(telecom, work)
+    for tables in zip(local, on_spark, strict=True):
         pd.testing.assert_frame_equal(*tables, atol=1e-6, rtol=0)
     assert counts[0] == counts_too[0]
     assert counts[1].left_off == counts_too[1].left_off
+    # Only the samples came to the driver.
+    assert max(fetched) < 3000 < counts[1].candidates
+    assert set(loaded) == {0}
 
 
 def test_a_catalogue_table_through_a_session_that_is_running_and_a_workers_error(tmp_path):

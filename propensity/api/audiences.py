@@ -142,12 +142,15 @@ class Audiences:
         who: Who,
         progress: Callable[[str], None],
         stored: Path | None = None,
+        shuffled: bool = False,
     ) -> None:
         self._warehouse, self._offers, self._who = warehouse, offers, who
         self.on_date: Assembled | None = None
         if who.day and (dated := [(offer, product) for offer, product in offers if not (who.table or product.table)]):
             progress("assembling features")
-            self.on_date = Stored(warehouse, who.day, stored) if stored else OnDate(warehouse, who.day, dated)
+            self.on_date = (
+                Stored(warehouse, who.day, stored) if stored else OnDate(warehouse, who.day, dated, shuffled=shuffled)
+            )
 
     @property
     def notes(self) -> list[str]:

@@ -124,7 +124,7 @@ def make_list(
             name, offer.version, offer.model, product.model_copy(update={"cutoff": cutoff}), layout.company
         )
     with Warehouse(layout) as warehouse:
-        audiences = Audiences(warehouse, [(offer, product)], who, progress)
+        audiences = Audiences(warehouse, [(offer, product)], who, progress, shuffled=True)
         with audiences.of(offer, product, keep) as (population, left_out):
             carried = carried_columns(population, keep)
             progress(f"{name}: scoring")

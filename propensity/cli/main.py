@@ -1,5 +1,7 @@
 """The `propensity` command."""
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -258,4 +260,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a column's name must not crash an old Windows console
+    # Searching the libraries' millions of objects for cycles, as they load and at exit, takes a third of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     app(prog_name="propensity")

@@ -23,7 +23,7 @@ from propensity.tables.memory import MemoryTable
 from propensity.tables.table import in_order
 from propensity.tables.typed import TypedReader
 from propensity.warehouse.blocks import Spine
-from propensity.warehouse.features import Origin, catalogue, find_feature, join_features
+from propensity.warehouse.features import Origin, catalogue, fetch_features, find_feature, join_features
 from propensity.warehouse.logs import day_date
 from propensity.warehouse.warehouse import Warehouse, product_keys
 
@@ -32,7 +32,7 @@ CHANNEL = "channel"
 SUSPICIOUS_COVERAGE = 0.05
 AUDIENCE = 8_000  # customers
 RECENT_RESPONDERS = 300  # the fewest to retrain on, when older rows are left out
-CHUNK_CELLS = 100_000_000
+CHUNK_CELLS = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -295,15 +295,13 @@ class LogDatasets:
         parts = "".join(f", {sql.key_part('customer', at, len(ids))} AS id{at}" for at in range(len(ids)))
         for days in np.split(by_day[:, 0], np.flatnonzero(np.diff(chunks)) + 1):
             between = f"day BETWEEN {days[0]} AND {days[-1]}" if len(days) else "FALSE"
-            spine = Spine(
-                engine.keep("spine", f"SELECT *{parts} FROM {labelled.rows.relation} WHERE {between}"), days.tolist()
-            )
-            joined = join_features(engine, blocks, spine, labelled.features.values())
-            for name in self._coverage(labelled.product, spine, joined.found):
-                found[name] = found.get(name, 0) + joined.found[name]
-            # Sorting such wide rows takes the engine twice as long as joining them, and Arrow far less.
-            batch = in_order(engine.fetch(joined.query), ["day", "customer"])
-            joined.release()
+            place = "ROW_NUMBER() OVER (ORDER BY day, customer) - 1 AS place"
+            rows = f"SELECT *{parts}, {place} FROM {labelled.rows.relation} WHERE {between}"
+            spine = Spine(engine.keep("spine", rows), days.tolist())
+            features, known = fetch_features(engine, blocks, spine, labelled.features.values())
+            for name in self._coverage(labelled.product, spine, known):
+                found[name] = found.get(name, 0) + known[name]
+            batch = engine.fetch(f"SELECT * FROM {spine.relation} ORDER BY place")
             engine.drop(spine.relation)
             columns = {name: batch[f"id{at}"] for at, name in enumerate(ids)} | {
                 "date": batch["day"].cast(pa.date32()),
@@ -311,5 +309,4 @@ class LogDatasets:
                 "label": batch["label"].cast(pa.int8()),
                 "split": pa.array(SPLIT_NAMES).take(batch["split"]),
             }
-            features = self._named(batch, labelled, joined.aliases)
-            yield pa.table([*columns.values(), *features.columns], [*columns, *features.column_names])
+            yield pa.table(columns | {name: features[origin] for name, origin in labelled.features.items()})

@@ -13,8 +13,8 @@ from propensity.dataset.splits import OOT, SplitRows
 from propensity.engines.base import Engine
 from propensity.specs.source import Kind
 
-# Past about eight non-responders for each responder, more of them cost time and teach next to nothing.
-OTHERS_PER_RESPONDER = 8
+# Past about twelve non-responders for each responder, more of them cost time and teach next to nothing.
+OTHERS_PER_RESPONDER = 12
 FEWEST_OTHERS = 10_000
 MOST_OTHERS = 300_000
 MOST_RESPONDERS = 150_000

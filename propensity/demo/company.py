@@ -10,7 +10,7 @@ from propensity.demo.world import FIRST_DAY, World
 from propensity.specs.errors import InputError
 from propensity.tables.atomic import write_text
 from propensity.tables.export import export
-from propensity.warehouse.logs import day_number
+from propensity.warehouse.logs import day_date, day_number
 
 FIRST_PARTITION = date(2025, 5, 1)  # early enough that the first contacts have a monthly profile
 TODAY = date(2026, 3, 1)
@@ -55,16 +55,21 @@ def write_specs(root: Path, world: World) -> None:
             write_text(root / name, text)
 
 
-def write_company(root: Path, world: World) -> History:
-    """Eight months of fortnightly campaigns to random customers, up to `TODAY`."""
+def write_company(root: Path, world: World, *, every_day: bool = True) -> History:
+    """Eight months of fortnightly campaigns to random customers, up to `TODAY`.
+
+    Without `every_day`, daily partitions that no campaign reads are left out, which saves most of the time and disk.
+    """
     write_specs(root, world)
     today, history = day_number(TODAY), History(world)
     write_customers(world, root)
-    write_snapshots(world, root, day_number(FIRST_PARTITION), today - 1)
+    waves, days = range(FIRST_DAY, today, RESPONSE_DAYS + 1), range(day_number(FIRST_PARTITION), today)
+    read = {day for day in days if day + 1 in (*waves, today) or day_date(day).weekday() == 6 or day_date(day).day == 1}
+    write_snapshots(world, root, days if every_day else read)
     history.daily_life(FIRST_DAY - 90, today - FIRST_DAY + 90)
     # With dozens of products, a customer still hears about only a few.
     share = CONTACTED_SHARE * min(4 / len(world.offerings), 1)
-    for day in range(FIRST_DAY, today, RESPONSE_DAYS + 1):
+    for day in waves:
         history.random_wave(day, share)
     history.write(root, today)
     export([insurance_calls(20_000, seed=1)[0]], root / "data" / "insurance_calls.csv")

@@ -1,5 +1,6 @@
 """The example telecom's customer list and feature tables, published as its specs say."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +42,8 @@ def write_customers(world: World, root: Path) -> None:
     export([pa.table({"customer_id": ids(refusing), "channel": channels})], root / "data" / "opt_outs.csv")
 
 
-def write_snapshots(world: World, root: Path, first: int, last: int) -> None:
-    """The partitions dated from `first` to `last`."""
+def write_snapshots(world: World, root: Path, days: Iterable[int]) -> None:
+    """The partitions dated on these days."""
 
     def write(day: int) -> None:
         dated, who = day_date(day), np.flatnonzero(world.present(day))
@@ -78,4 +79,4 @@ def write_snapshots(world: World, root: Path, first: int, last: int) -> None:
                 monthly_bill=np.exp(0.35 * shown("spends", 0.4) + 3.1).round(2),
             )
 
-    list(in_threads(write, range(first, last + 1)))
+    list(in_threads(write, days))

@@ -21,7 +21,7 @@ from propensity.tables import codes
 from propensity.tables.typed import TypedReader
 from propensity.warehouse.relation import Relation
 
-# Unseen and empty values are counted in this many rows.
+# Unseen and empty values are counted in this many rows, which are a random few if the positions are shuffled.
 INSPECTED_ROWS = 20_000
 _TIES = f"{draw_digits('customer', 'tie')}, customer"
 

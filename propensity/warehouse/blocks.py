@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date
 
 from propensity.engines import sql
+from propensity.engines.base import Engine
 from propensity.specs.errors import InputError, listing
 from propensity.tables.table import name_key
 
@@ -16,6 +18,7 @@ class Spine:
 
     relation: str
     days: Sequence[int]
+    once: bool = False  # its features will be read just once, so they need not be stored
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ class Block(ABC):
 
     @abstractmethod
     def attach(self, spine: Spine, columns: Sequence[str]) -> Attachment: ...
+
+    def reading(self, engine: Engine) -> AbstractContextManager[None]:
+        return engine.blaming(f"{self.label}: cannot be read", "Check that its files are whole and alike.")
 
     def sightings(self, through: date) -> str | None:
         """A query of `customer` and `day`: the first day on which this table showed that they exist."""

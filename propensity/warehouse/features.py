@@ -1,14 +1,18 @@
 """Features by name, joined to rows as they were known on each row's day. Training and scoring both come here."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import date
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
 
 from propensity.engines.base import Engine
 from propensity.specs.errors import InputError, suggestion
-from propensity.tables.table import name_key
-from propensity.warehouse.blocks import Block, Spine
+from propensity.tables.table import name_key, taken
+from propensity.warehouse.blocks import Attachment, Block, Spine
 
 # Columns of the training table that are not features.
 RESERVED = ("date", "channel", "label", "split")
@@ -48,27 +52,69 @@ class Joined:
         self.engine.drop(*self.parts)
 
 
-def join_features(engine: Engine, blocks: Mapping[str, Block], spine: Spine, origins: Iterable[Origin]) -> Joined:
+def _attached(
+    blocks: Mapping[str, Block], spine: Spine, origins: Iterable[Origin]
+) -> Iterator[tuple[str, Attachment, dict[Origin, str]]]:
+    """Each block's name, its attachment, and SQL for each of its features."""
     by_block: dict[str, list[str]] = {}
     for table, column in dict.fromkeys(origins):
         by_block.setdefault(table, []).append(column)
-    selects, joins, aliases, found, parts = ["s.*"], [], {}, {}, []
     for table, columns in by_block.items():
         if table not in blocks:
             raise InputError(f'The model uses the feature table "{table}", which is gone. Restore it, or build again.')
-        attached = blocks[table].attach(spine, columns)
+        attached, values = blocks[table].attach(spine, columns), {}
+        for number, (column, default) in enumerate(zip(columns, attached.defaults, strict=True)):
+            value = f"{attached.relation}.f{number}"
+            values[table, column] = f"COALESCE({value}, {default})" if default else value
+        yield table, attached, values
+
+
+def _left_join(attached: Attachment) -> str:
+    return f"LEFT JOIN {attached.relation} ON {attached.on.replace('{t}', attached.relation)}"
+
+
+def _refuse_duplicates(block: Block, spine: Spine) -> NoReturn:
+    """A join must never add rows."""
+    block.check_keys(spine.days)
+    raise InputError(f"{block.label}: has duplicate keys. Run `propensity check`.")
+
+
+def join_features(engine: Engine, blocks: Mapping[str, Block], spine: Spine, origins: Iterable[Origin]) -> Joined:
+    selects, joins, aliases, found, parts = ["s.*"], [], {}, {}, []
+    for table, attached, values in _attached(blocks, spine, origins):
         parts.append(name := attached.relation)
         rows, found[table] = engine.rows(
             f"SELECT SUM(n) AS n, COUNT(*) AS ids FROM (SELECT COUNT(*) AS n FROM {name} GROUP BY id, day) AS t"
         )[0]
-        if (rows or 0) > found[table]:  # a join must never add rows
-            blocks[table].check_keys(spine.days)
-            raise InputError(f"{blocks[table].label}: has duplicate keys. Run `propensity check`.")
-        joins.append(f"LEFT JOIN {name} ON {attached.on.replace('{t}', name)}")
-        for number, (column, default) in enumerate(zip(columns, attached.defaults, strict=True)):
-            aliases[table, column] = alias = f"{name}_f{number}"
-            value = f"{name}.f{number}"
-            selects.append(f"{f'COALESCE({value}, {default})' if default else value} AS {alias}")
+        if (rows or 0) > found[table]:
+            _refuse_duplicates(blocks[table], spine)
+        joins.append(_left_join(attached))
+        for number, (origin, value) in enumerate(values.items()):
+            aliases[origin] = f"{name}_f{number}"
+            selects.append(f"{value} AS {aliases[origin]}")
     return Joined(
         engine, f"SELECT {', '.join(selects)} FROM {spine.relation} AS s {' '.join(joins)}", aliases, found, parts
     )
+
+
+def fetch_features(
+    engine: Engine, blocks: Mapping[str, Block], spine: Spine, origins: Iterable[Origin]
+) -> tuple[dict[Origin, pa.ChunkedArray], dict[str, int]]:
+    """The features in the order of the spine's `place`, which counts from 0; and how many rows each block knew.
+
+    Lining the blocks up here takes far less time than joining and sorting very wide rows in the engine.
+    """
+    size, columns, found = engine.count(spine.relation), {}, {}
+    for table, attached, values in _attached(blocks, replace(spine, once=True), origins):
+        selects = "".join(f", {value} AS f{number}" for number, value in enumerate(values.values()))
+        known = f"{attached.relation}.id IS NOT NULL AS known"
+        with blocks[table].reading(engine):
+            rows = engine.fetch(f"SELECT s.place, {known}{selects} FROM {spine.relation} AS s {_left_join(attached)}")
+        engine.drop(attached.relation)
+        if len(rows) > size:
+            _refuse_duplicates(blocks[table], spine)
+        order = np.empty(size, np.int64)
+        order[rows["place"].to_numpy()] = np.arange(size)
+        columns.update(zip(values, taken(rows.drop_columns(["place", "known"]), order).columns, strict=True))
+        found[table] = int(rows["known"].to_numpy().sum())
+    return columns, found

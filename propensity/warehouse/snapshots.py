@@ -94,8 +94,9 @@ class Snapshots(Block):
             JOIN (SELECT w.id, w.day, m.part FROM ({wanted}) AS w JOIN {mapping} AS m ON w.day = m.day) AS w
             ON t.id = w.id AND t.part = w.part"""
         on = f"{{t}}.id = {self.key.of('s.customer')} AND {{t}}.day = s.day"
-        with self._engine.blaming(f"{self.label}: cannot be read", "Check that its files are whole and alike."):
-            return Attachment(self._engine.keep("snapshot", query), on, [None] * len(columns))
+        with self.reading(self._engine):
+            relation = (self._engine.view if spine.once else self._engine.keep)("snapshot", query)
+        return Attachment(relation, on, [None] * len(columns))
 
     def sightings(self, through: date) -> str | None:
         if not self.key.is_whole or not self.calendar:
