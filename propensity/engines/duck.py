@@ -36,6 +36,8 @@ class DuckEngine(Engine):
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "enable_external_file_cache": False,
+            # Nothing here outlives the command, so compressing it at each checkpoint only costs time.
+            "checkpoint_threshold": "1TB",
         }
         self._database = self._cleanup.enter_context(duckdb.connect(config=settings))
         self._database.execute(f"SET GLOBAL TimeZone = {literal(timezone)}; SET enable_progress_bar = false")

@@ -17,6 +17,9 @@ from propensity.warehouse.publication import Calendar, Partition
 from propensity.warehouse.sources import Only, Sources
 from propensity.warehouse.staging import Needs
 
+# A table with years of daily partitions is checked this many at a time.
+CHECKED_TOGETHER = 12
+
 
 class Snapshots(Block):
     """Each day is mapped to its partition first, which makes the join a plain one on any engine."""
@@ -115,11 +118,19 @@ class Snapshots(Block):
 
     def check_ids(self, known: tuple[str, str], days: Sequence[int] | None = None) -> float | None:
         theirs = f"SELECT {self.key.of('id')} AS id FROM ({known[1]}) AS known"
-        return check_match(self._engine, (self.label, self.rows(self.used_on(days))), (known[0], theirs))
+        partitions = self.used_on(days)
+        spread = partitions[:: -max(-(-len(partitions) // CHECKED_TOGETHER), 1)][::-1]
+        return check_match(self._engine, (self.label, self.rows(spread)), (known[0], theirs))
 
     def check_keys(self, days: Sequence[int] | None = None) -> None:
-        partitions = self.used_on(days)
+        partitions, column = self.used_on(days), self.spec.partition_col_name
+        if not (column and self._sources.reads_apart(self.spec, column)):
+            self._check_keys_in(partitions)
+            return
+        for first in range(0, len(partitions), CHECKED_TOGETHER):
+            self._check_keys_in(partitions[first : first + CHECKED_TOGETHER])
 
+    def _check_keys_in(self, partitions: list[Partition]) -> None:
         def repeated(rows: str) -> list[tuple[str, int]]:
             query = f"SELECT id, part FROM ({rows}) AS t WHERE id IS NOT NULL GROUP BY 1, 2 HAVING COUNT(*) > 1"
             return self._engine.rows(f"{query} ORDER BY 2, 1 LIMIT 3")

@@ -30,6 +30,7 @@ class Sources:
     def __init__(self, layout: Layout, engine: Engine) -> None:
         self.layout, self.engine = layout, engine
         self.notes: list[str] = []
+        self._digests: dict[str, str] = {}
 
     def header(self, source: Source, only: Only | None = None) -> list[str]:
         """Every column's name, without reading the rows."""
@@ -51,6 +52,10 @@ class Sources:
         relation = self.open(source, Needs(texts=[column]))
         values = relation.key([column], "`partition_col_name:`")
         return [value for (value,) in self.engine.rows(f"SELECT DISTINCT {values} AS value FROM {relation.relation}")]
+
+    def reads_apart(self, place: Place, column: str) -> bool:
+        """Whether some partitions can be read without the rest."""
+        return bool(place.url) or self._is_catalogue(place) or bool(self._folder_values(place, column))
 
     def open(self, source: Source, needs: Needs, only: Only | None = None) -> Relation:
         """`only` saves reading where it can; the caller still filters."""
@@ -170,11 +175,13 @@ class Sources:
             return direct
         how = (
             asdict(needs),
-            only,
+            only if only and self.reads_apart(place, only[0]) else None,
             place.model_dump(include=set(Place.model_fields) - {"url"}),
             self.layout.company.timezone,
         )
-        path = self.layout.cache / "tables" / f"{digest(how, place_digest(self.layout, place))}.parquet"
+        if (key := repr((place.path, place.url, place.table))) not in self._digests:
+            self._digests[key] = place_digest(self.layout, place)
+        path = self.layout.cache / "tables" / f"{digest(how, self._digests[key])}.parquet"
         if not path.exists():
             sweep(path.parent)
             reader = TypedReader(self._table(place, only), place, self.layout.company.timezone)
