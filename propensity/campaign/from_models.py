@@ -113,12 +113,13 @@ class ModelScorer(Scorer):
 
 
 def _cut_by_count(boards: Boards, edges: dict[int, float], part: int) -> None:
-    board = boards.load(part)
+    # A copy, because Windows cannot replace a file that is mapped.
+    gains, inside = boards.load(part).gains, boards.parts.load(part, "inside").copy()
     for product, edge in edges.items():
         best = boards.parts.read(f"best{product}", part)[0]
-        board.inside[:, product] = False
-        board.inside[best, product] = board.gains[best, product] >= edge
-    boards.parts.save(part, {"inside": board.inside})
+        inside[:, product] = False
+        inside[best, product] = gains[best, product] >= edge
+    boards.parts.save(part, {"inside": inside})
 
 
 def scorer_of_models(

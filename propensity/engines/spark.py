@@ -141,7 +141,7 @@ class SparkEngine(Engine):
         return name
 
     def each(self, work: Callable[[int], T], numbers: Sequence[int]) -> list[T]:
-        if len(numbers) < 2:  # not worth a job
+        if list(numbers) in ([], [0]):  # so little is not worth a job
             return [work(number) for number in numbers]
         tasks = self._spark.range(0, len(numbers), 1, len(numbers))
         with self._running():

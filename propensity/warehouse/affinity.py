@@ -6,6 +6,7 @@ The automatic methods score any history, so they are fitted on a bounded sample 
 """
 
 import hashlib
+import os
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,7 +16,6 @@ from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -25,10 +25,10 @@ from propensity.engines.ordering import keep_numbered
 from propensity.engines.parts import Parts
 from propensity.store.cache import sweep
 from propensity.store.fingerprints import digest
-from propensity.tables.atomic import whole
+from propensity.tables.atomic import whole_folder
 from propensity.warehouse.blocks import Attachment, Block, Spine
 from propensity.warehouse.logs import Log, day_date, day_number
-from propensity.warehouse.percentiles import Arrays, Percentiles, Seen, fit
+from propensity.warehouse.percentiles import ARRAYS, Arrays, Percentiles, Seen, fit
 
 AUTOMATIC = ("ease", "svd")
 # With fewer things to buy than this, the purchase counts already say all there is.
@@ -121,20 +121,30 @@ class Tastes:
         events, codes = [user_codes, item_codes, seen.days[known]], [places[item] for item in wanted]
         contents = [hashlib.sha256(column.data).hexdigest() for column in events]
         fitting = partial(fit, method, events, (len(users), len(items)), np.array(codes), folds_in)
-        fitted = self._cached(digest(method, contents, codes, version("propensity")), fitting) if wanted else {}
+        fitted = (
+            self._cached(digest(method, contents, codes, version("propensity")), ARRAYS[folds_in], fitting)
+            if wanted
+            else {}
+        )
         return Percentiles(month, liked, None if folds_in else users, items, fitted), wanted
 
-    def _cached(self, name: str, make: Callable[[], Arrays]) -> Arrays:
-        path = self._cache / f"{name}.npz"
-        with suppress(OSError, ValueError, EOFError, BadZipFile), path.open("rb") as file:
-            stored = dict(np.load(file))
-            path.touch()
-            return stored
-        found: dict[str, Any] = make()
+    def _cached(self, key: str, names: Sequence[str], make: Callable[[], Arrays]) -> Arrays:
+        folder = self._cache / key
+
+        def stored() -> Arrays:
+            return {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names}
+
+        with suppress(OSError, ValueError, EOFError):
+            found = stored()
+            os.utime(folder)
+            return found
+        found = make()
         with suppress(OSError):  # a read-only workspace can still be scored
             sweep(self._cache)
-            with whole(path) as draft:
-                np.savez(draft, **found)
+            with whole_folder(folder) as draft:
+                for name, array in found.items():
+                    np.save(draft / name, array)
+            return stored()
         return found
 
 

@@ -104,7 +104,7 @@ def fetch_features(
 
     Lining the blocks up here takes far less time than joining and sorting very wide rows in the engine.
     """
-    size, columns, found = engine.count(spine.relation), {}, {}
+    size, columns, found = engine.count(spine.relation), dict[Origin, pa.ChunkedArray](), {}
     for table, attached, values in _attached(blocks, replace(spine, once=True), origins):
         selects = "".join(f", {value} AS f{number}" for number, value in enumerate(values.values()))
         known = f"{attached.relation}.id IS NOT NULL AS known"

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 STEPS = 50_000  # of a percentile
 RANKED_USERS = 200_000  # among whom the percentiles are found
 Arrays = dict[str, NDArray[Any]]
+# What a fit consists of, by whether the method can score a history that it was not fitted on.
+ARRAYS = {True: ("weights", "spans", "ranks"), False: ("percentiles",)}
 
 
 @dataclass(frozen=True)
@@ -32,22 +34,28 @@ class Seen:
 def fit(
     method: str, events: list[NDArray[Any]], shape: tuple[int, int], wanted: NDArray[Any], folds_in: bool
 ) -> Arrays:
-    """With a row for each wanted item: what each item in a history adds to its score, or else each user's score."""
+    """With a row for each wanted item: what each item in a history adds to its score, or else each user's percentile."""
     from propensity.affinity.interactions import Interactions
     from propensity.affinity.methods import make_method
 
     fitted = make_method(method).fit(Interactions(events[0], events[1], shape, times=events[2]))
     if folds_in:
-        found = {"weights": fitted.history_weights(wanted)[:, :-1]}
-        grid = fitted.owned[: min(shape[0], RANKED_USERS), :-1] @ np.ascontiguousarray(found["weights"].T)
-        grid = np.ascontiguousarray(grid.T)
+        weights = fitted.history_weights(wanted)[:, :-1]  # less the stand-in for unknown items
+        grid = fitted.owned[: min(shape[0], RANKED_USERS), :-1] @ np.ascontiguousarray(weights.T)
     else:
-        found = {"scores": (grid := np.ascontiguousarray(fitted.score_grid(np.arange(shape[0]), wanted).T))}
+        grid = fitted.score_grid(np.arange(shape[0]), wanted)
+    grid = np.ascontiguousarray(grid.T)
     spans = np.column_stack([grid.min(axis=1), grid.max(axis=1)])
     # Counting into fine, even steps takes a tenth of the time of sorting.
     counts = np.array([np.bincount(_steps(*own), minlength=STEPS + 1) for own in zip(grid, spans, strict=True)])
     ranks = (np.cumsum(counts, axis=1) - counts / 2) * (STEPS / grid.shape[1])
-    return found | {"spans": spans, "ranks": ranks.astype(np.uint16)}
+    scale = {"spans": spans, "ranks": ranks.astype(np.uint16)}
+    return scale | {"weights": weights} if folds_in else {"percentiles": _ranked(grid, scale)}
+
+
+def _ranked(scores: NDArray[Any], scale: Arrays) -> NDArray[np.uint16]:
+    by_item = zip(scores, scale["spans"], scale["ranks"], strict=True)
+    return np.array([ranks[_steps(own, span)] for own, span, ranks in by_item])
 
 
 def _steps(scores: NDArray[Any], span: NDArray[Any]) -> NDArray[np.intp]:
@@ -68,12 +76,11 @@ class Percentiles:
         """`users` and those of `seen` are counted from `first`. Whoever has no history gets NaN."""
         if self.users is None:
             has_history, scores = self._folded_in(users, seen)
+            found = _ranked(scores, self.fitted)
         else:
             places = np.searchsorted(self.users, first + users).clip(max=len(self.users) - 1)
-            has_history, scores = self.users[places] == first + users, self.fitted["scores"][:, places]
-        by_item = zip(scores, self.fitted["spans"], self.fitted["ranks"], strict=True)
-        best = np.max([ranks[_steps(own, span)] for own, span, ranks in by_item], axis=0)
-        return np.where(has_history, best / STEPS, np.nan).astype(np.float32)
+            has_history, found = self.users[places] == first + users, self.fitted["percentiles"][:, places]
+        return np.where(has_history, found.max(axis=0) / STEPS, np.nan).astype(np.float32)
 
     def _folded_in(self, users: NDArray[Any], seen: Seen) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
         from scipy import sparse
