@@ -32,7 +32,7 @@ CHANNEL = "channel"
 SUSPICIOUS_COVERAGE = 0.05
 AUDIENCE = 8_000  # customers
 RECENT_RESPONDERS = 300  # the fewest to retrain on, when older rows are left out
-CHUNK_CELLS = 200_000_000
+CHUNK_CELLS = 100_000_000
 
 
 @dataclass(frozen=True)
