@@ -17,7 +17,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from propensity.campaign.allocation import allocate, contacts_by_cell
-from propensity.campaign.crowd import Crowd
+from propensity.campaign.partitions import PartitionedProblem
 from propensity.campaign.problem import Limit, Problem
 
 COSTS = {"sms": 0.04, "push": 0.01, "email": 0.002}
@@ -49,7 +49,7 @@ def make_problem(customers: int, products: int) -> Problem:
 def beside_highs(customers: int) -> dict[str, float]:
     problem = make_problem(customers, 10)
     started = time.perf_counter()
-    ours = allocate(Crowd.of(problem))
+    ours = allocate(PartitionedProblem.of(problem))
     value = contacts_by_cell(problem, ours.rule.choices(problem))[1]
     seconds = time.perf_counter() - started
     values = (problem.gains * problem.margins[:, None] - problem.costs).ravel()
@@ -91,7 +91,7 @@ def whole_command(root: Path, customers: int = 1_000_000, products: int = 20) ->
 
 
 if __name__ == "__main__":
-    allocate(Crowd.of(make_problem(100, 10)))  # loads the compiled loop
+    allocate(PartitionedProblem.of(make_problem(100, 10)))  # loads the compiled loop
     with tempfile.TemporaryDirectory() as scratch:
         figures = {f"{customers:,} x 10 x 3": beside_highs(customers) for customers in (10_000, 50_000)}
         report(figures | {"campaign, 1,000,000 x 20 x 3": whole_command(Path(scratch))})

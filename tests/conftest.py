@@ -10,9 +10,9 @@ import shutil
 
 import pytest
 from hypothesis import settings
-from support import contacts, require, table_workspace
 
 from propensity import Workspace
+from tests.support import contacts, require, table_workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

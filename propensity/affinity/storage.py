@@ -13,7 +13,7 @@ from propensity.affinity.interactions import Array
 from propensity.affinity.kernels import parts
 from propensity.affinity.methods import make_method
 from propensity.specs.errors import InputError
-from propensity.tables.atomic import whole
+from propensity.tables.atomic import atomic_file
 
 FORMAT = 1
 
@@ -21,7 +21,7 @@ FORMAT = 1
 def save(method: Method, path: Path) -> None:
     arrays: list[Array] = []
     contents = json.dumps({"format": FORMAT, "method": _described(method, arrays)})
-    with whole(Path(path)) as draft, draft.open("wb") as file:
+    with atomic_file(Path(path)) as draft, draft.open("wb") as file:
         np.savez(file, *arrays, contents=np.array(contents), allow_pickle=False)
 
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from propensity.api.results import Build, ProductBuild
-from propensity.api.sources import table_rows
 from propensity.dataset.from_logs import LogDatasets
 from propensity.dataset.from_table import table_dataset
 from propensity.dataset.sample import Dataset
+from propensity.dataset.sources import table_rows
 from propensity.model import files
-from propensity.model.offer import make_offer
+from propensity.model.cut_model import make_cut_model
 from propensity.reporting.pages import read_summary, write_index, write_product_page
 from propensity.reporting.summary import summarise
 from propensity.specs.errors import InputError
@@ -169,7 +169,7 @@ class Builder:
         stages("reading")
         dataset = self._dataset(name, product)
 
-        from propensity.training.carry_over import deep_enough_for, with_previous_depths
+        from propensity.training.carry_over import deepened_for_recall, with_previous_depths
         from propensity.training.comparison import Decision, decide
         from propensity.training.recipe import train
 
@@ -191,8 +191,8 @@ class Builder:
                 decision = Decision(True, f"It replaces version {champion}, which cannot be opened.")
             if dataset.recall_is_verified and dataset.audience and not model.predicts_uplift:
                 day, audience = dataset.audience.latest()
-                model = deep_enough_for(model, audience, day)
-            make_offer(name, 0, model, product, self._layout.company)  # a cutoff that cannot be met changes nothing
+                model = deepened_for_recall(model, audience, day)
+            make_cut_model(name, 0, model, product, self._layout.company)  # a cutoff that cannot be met changes nothing
             evidence.record["decision"], evidence.record["promoted"] = decision.reason, decision.promote
             number = versions.add(lambda folder: files.save(folder, model, evidence))
             if decision.promote:
@@ -236,8 +236,8 @@ def current_summary(layout: Layout, name: str, progress: Progress) -> dict[str, 
     if summary and summary.get("fingerprint") == fingerprint and (layout.reports / name / "index.html").exists():
         return summary
     progress(f"{name}: writing the report")
-    offer = make_offer(name, number, files.load_model(folder), product, layout.company)
-    summary = summarise(offer, files.load_evidence(folder), product, layout.company)
+    cut_model = make_cut_model(name, number, files.load_model(folder), product, layout.company)
+    summary = summarise(cut_model, files.load_evidence(folder), product, layout.company)
     report = layout.reports / name
     write_json(report / "metrics.json", summary)
     write_product_page(layout, summary, report / "index.html")

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from propensity.api.audiences import Who, load_offer
 from propensity.api.results import CampaignRun
 from propensity.audience.consent import permissions
 from propensity.campaign.board import STAGES, Scorer
@@ -21,6 +20,7 @@ from propensity.campaign.plan import Planner, stated_limits
 from propensity.campaign.sums import Sums
 from propensity.dataset.labels import response_days
 from propensity.evaluation.ranking import Floats
+from propensity.model.champions import load_cut_model
 from propensity.reporting.campaign import campaign_verdict, write_campaign_report
 from propensity.reporting.pages import write_index
 from propensity.scoring.scores import check_id_names
@@ -33,6 +33,7 @@ from propensity.store.fingerprints import source_digest
 from propensity.store.layout import COMPANY_FILE, Layout
 from propensity.store.models import Versions
 from propensity.tables import codes
+from propensity.targeting.source import CandidateSource
 from propensity.warehouse.warehouse import Warehouse, product_keys
 
 Progress = Callable[[str], None]
@@ -50,7 +51,7 @@ class Lineup:
     notes: list[str]
 
 
-def run_campaign(root: Path, name: str, scores: Who, commit: bool, progress: Progress) -> CampaignRun:
+def run_campaign(root: Path, name: str, scores: CandidateSource, commit: bool, progress: Progress) -> CampaignRun:
     layout = Layout(root)
     spec, folder = layout.campaign(name), ledger.CampaignFolder(layout, name)
     with ledger.lock(layout):
@@ -80,7 +81,12 @@ def run_campaign(root: Path, name: str, scores: Who, commit: bool, progress: Pro
 
 
 def _run(
-    warehouse: Warehouse, folder: ledger.CampaignFolder, spec: Campaign, scores: Who, commit: bool, progress: Progress
+    warehouse: Warehouse,
+    folder: ledger.CampaignFolder,
+    spec: Campaign,
+    scores: CandidateSource,
+    commit: bool,
+    progress: Progress,
 ) -> dict[str, Any]:
     layout, where = warehouse.layout, f"campaigns/{folder.name}.yaml"
     lineup, engine = _lineup(warehouse, spec, scores, where, progress), warehouse.engine
@@ -139,7 +145,7 @@ def _run(
     return manifest
 
 
-def _lineup(warehouse: Warehouse, spec: Campaign, scores: Who, where: str, progress: Progress) -> Lineup:
+def _lineup(warehouse: Warehouse, spec: Campaign, scores: CandidateSource, where: str, progress: Progress) -> Lineup:
     layout, notes, products = warehouse.layout, [], dict[str, Product]()
     source = scores.table and Source.model_construct(
         path=str(scores.table), **scores.dialect.model_dump(exclude_unset=True)
@@ -178,7 +184,7 @@ def _lineup(warehouse: Warehouse, spec: Campaign, scores: Who, where: str, progr
         ):
             notes.append(f"Skipped, with scores but no file in products/: {', '.join(sorted(map(str, unknown)))}.")
         return Lineup(products, scorer, file.ids, {}, {"scores": source_digest(layout, source)}, notes)
-    offers = [(load_offer(layout, name, product), product) for name, product in products.items()]
+    offers = [(load_cut_model(layout, name, product), product) for name, product in products.items()]
     models = {
         offer.name: {"model": offer.version, "promised_recall": None if offer.model.predicts_uplift else offer.promise}
         for offer, _ in offers

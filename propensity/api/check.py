@@ -5,19 +5,19 @@ from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
-from propensity.api.audiences import load_offer
 from propensity.api.results import Check, Finding
-from propensity.api.sources import table_rows
 from propensity.audience.conditions import CUSTOMERS
 from propensity.dataset.from_logs import LogDatasets
 from propensity.dataset.from_table import table_dataset
+from propensity.dataset.sources import table_rows
+from propensity.model.champions import load_cut_model
 from propensity.scoring.assembled import origins_of
 from propensity.specs.errors import InputError, listing
 from propensity.specs.fields import parse_day
 from propensity.specs.product import Product
 from propensity.store.layout import Layout
 from propensity.store.models import Versions
-from propensity.warehouse.blocks import Block
+from propensity.warehouse.feature_source import FeatureSource
 from propensity.warehouse.logs import day_date, day_number
 from propensity.warehouse.snapshots import Snapshots
 from propensity.warehouse.warehouse import Warehouse
@@ -72,37 +72,49 @@ class Checker:
         logs = company.contacts, company.purchases
         if not company.purchases:
             logs = next((product.contacts, product.purchases) for product in products.values() if not product.table)
-        blocks = dict(warehouse.shared_blocks)
+        feature_sources = dict(warehouse.shared_feature_sources)
         if only_used and day and all(Versions(self._layout, name).champion() for name in products):
-            offers = [load_offer(self._layout, name, product) for name, product in products.items()]
-            used = {table for offer in offers for table, _ in origins_of(offer).values()}
+            offers = [load_cut_model(self._layout, name, product) for name, product in products.items()]
+            used = {table for cut_model in offers for table, _ in origins_of(cut_model).values()}
             if not any(product.eligible for product in products.values()):
-                blocks = {name: block for name, block in blocks.items() if name in used or name == "all_purchases"}
-        blocks |= {CUSTOMERS: warehouse.customers} if warehouse.customers else {}
+                feature_sources = {
+                    name: feature_source
+                    for name, feature_source in feature_sources.items()
+                    if name in used or name == "all_purchases"
+                }
+        feature_sources |= {CUSTOMERS: warehouse.customers} if warehouse.customers else {}
         with self._about("the logs"):
             for name, share in warehouse.check_logs_match(*logs).items():
                 self._match(name, share)
-        for name, block in blocks.items():
-            with self._about(block.label):
+        for name, feature_source in feature_sources.items():
+            with self._about(feature_source.label):
                 is_table = name in self._layout.feature_tables
                 latest = day or day_date(warehouse.log(logs[1]).last_whole_day if logs[1] else 0)
-                self._check_block(block, day, latest)
+                self._check_feature_source(feature_source, day, latest)
                 if is_table and not any(
-                    finding.level == "late" and finding.subject == block.label for finding in self.findings
+                    finding.level == "late" and finding.subject == feature_source.label for finding in self.findings
                 ):
                     days = [day_number(day)] if day else None
-                    self._match(block.label, block.check_ids(warehouse.known_ids(*logs)[0], days))
+                    self._match(feature_source.label, feature_source.check_ids(warehouse.known_ids(*logs)[0], days))
 
-    def _check_block(self, block: Block, day: date | None, latest: date) -> None:
-        if late := block.lateness(latest):
-            self._add(Finding("late" if day else "warning", block.label, late[1]))
-        if isinstance(block, Snapshots):
-            partitions = block.used_on([day_number(latest)])
-            if partitions or not block.calendar:
-                block.rows(partitions, block.columns(latest))  # every column is there, and can be typed
-            if block.calendar and (gaps := block.calendar.missing(latest)):
-                self._add(Finding("warning", block.label, f"{block.label}: partitions are missing: {listing(gaps)}."))
-            block.check_keys([day_number(day)] if day else None)
+    def _check_feature_source(self, feature_source: FeatureSource, day: date | None, latest: date) -> None:
+        if late := feature_source.lateness(latest):
+            self._add(Finding("late" if day else "warning", feature_source.label, late[1]))
+        if isinstance(feature_source, Snapshots):
+            partitions = feature_source.used_on([day_number(latest)])
+            if partitions or not feature_source.calendar:
+                feature_source.rows(
+                    partitions, feature_source.columns(latest)
+                )  # every column is there, and can be typed
+            if feature_source.calendar and (gaps := feature_source.calendar.missing(latest)):
+                self._add(
+                    Finding(
+                        "warning",
+                        feature_source.label,
+                        f"{feature_source.label}: partitions are missing: {listing(gaps)}.",
+                    )
+                )
+            feature_source.check_keys([day_number(day)] if day else None)
 
     def _check_product(self, name: str, product: Product) -> None:
         where = self._layout.where(name)

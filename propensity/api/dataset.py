@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from propensity.api.audiences import check_not_an_input
 from propensity.api.results import TrainingTable
-from propensity.api.sources import labelled_table, table_rows
 from propensity.dataset.from_logs import LogDatasets
 from propensity.dataset.from_table import split_table
+from propensity.dataset.sources import labelled_table, table_rows
 from propensity.dataset.splits import SPLIT_NAMES
 from propensity.specs.product import Product
 from propensity.store.layout import Layout
+from propensity.store.outputs import check_not_an_input
 from propensity.tables import codes
 from propensity.tables.export import export
 from propensity.warehouse.features import RESERVED

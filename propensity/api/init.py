@@ -15,7 +15,7 @@ from propensity.specs.errors import InputError
 from propensity.specs.loading import inline, validate
 from propensity.specs.product import LabelledTable, Product
 from propensity.store.layout import COMPANY_FILE, Layout, check_name
-from propensity.tables.atomic import whole, write_text
+from propensity.tables.atomic import atomic_file, write_text
 from propensity.tables.files import open_files, source_files
 from propensity.tables.typed import TypedReader
 
@@ -90,7 +90,7 @@ def _bring_in(given: Path, sources: list[Path], root: Path) -> str:
     while copy.exists() and not filecmp.cmp(copy, full, shallow=False):
         attempt += 1
         copy = root / "data" / str(attempt) / sources[0].name
-    with whole(copy) as draft:
+    with atomic_file(copy) as draft:
         shutil.copyfile(full, draft)
     return copy.relative_to(root).as_posix()
 

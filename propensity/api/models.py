@@ -7,7 +7,7 @@ from propensity.api.build import current_summary
 from propensity.api.results import Comparison, ModelVersion, ModelVersions, Promotion
 from propensity.dataset.splits import TEST
 from propensity.model import files
-from propensity.model.offer import make_offer
+from propensity.model.cut_model import make_cut_model
 from propensity.reporting.pages import write_index
 from propensity.specs.errors import InputError
 from propensity.store.layout import Layout
@@ -90,7 +90,7 @@ def promote(root: Path, name: str, given: int | str | None, progress: Callable[[
         if given is None and len(history) < 2:
             raise InputError(f'"{name}" has had no earlier champion to go back to. See `propensity models list`.')
         changed = history[:-1] if given is None else [*history, _version(versions, given)]
-        make_offer(
+        make_cut_model(
             name, changed[-1], files.load_model(versions.path(changed[-1])), product, layout.company
         )  # it must work
         if changed[-1:] != history[-1:]:

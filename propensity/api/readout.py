@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from propensity.api.audiences import Who
 from propensity.api.results import ExperimentReadout, Readout
 from propensity.campaign.experiment import read_experiment
 from propensity.campaign.readout import TOO_FEW, read_out
@@ -17,6 +16,7 @@ from propensity.store.layout import Layout
 from propensity.store.ledger import CampaignFolder
 from propensity.tables.files import open_files
 from propensity.tables.typed import TypedReader
+from propensity.targeting.source import CandidateSource
 from propensity.warehouse.warehouse import Warehouse
 
 
@@ -56,7 +56,9 @@ def _verdict(found: dict[str, Any]) -> str:
     )
 
 
-def read_table(root: Path, who: Who, arm: str | None, control: str | None, outcome: str | None) -> ExperimentReadout:
+def read_table(
+    root: Path, who: CandidateSource, arm: str | None, control: str | None, outcome: str | None
+) -> ExperimentReadout:
     if who.table is None or arm is None or control is None or outcome is None:
         raise InputError("Name a campaign, or give all of --table FILE --arm COLUMN --control VALUE --outcome COLUMN.")
     place = Place.model_construct(path=str(who.table), **who.dialect.model_dump(exclude_unset=True))

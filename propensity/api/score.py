@@ -10,11 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from propensity.api.audiences import AnyPath, Audiences, Who, check_not_an_input, load_offers
 from propensity.api.results import Assembly, ProductScores, Scores, TargetList
 from propensity.audience.consent import barriers_in, has_policy, permissions
 from propensity.engines.base import Engine
-from propensity.model.offer import Offer, make_offer
+from propensity.model.cut_model import CutModel, make_cut_model
 from propensity.scoring.distributed import InEngine
 from propensity.scoring.lists import carried_columns, target_list
 from propensity.scoring.on_date import OnDate
@@ -27,8 +26,11 @@ from propensity.specs.product import Cutoff, Product
 from propensity.store.cache import sweep
 from propensity.store.fingerprints import digest
 from propensity.store.layout import Layout
-from propensity.tables.atomic import whole_folder
+from propensity.store.outputs import check_not_an_input
+from propensity.tables.atomic import atomic_folder
 from propensity.tables.export import export
+from propensity.targeting.audiences import Audiences, load_offers
+from propensity.targeting.source import AnyPath, CandidateSource
 from propensity.warehouse.logs import day_number
 from propensity.warehouse.warehouse import Warehouse
 
@@ -36,13 +38,13 @@ Progress = Callable[[str], None]
 ASSEMBLED_DAYS = 3  # how long assembled data is kept
 
 
-def _file_stem(who: Who, wanted: tuple[str, ...]) -> str:
+def _file_stem(who: CandidateSource, wanted: tuple[str, ...]) -> str:
     """Scoring one product must not replace the day's scores of the others."""
     stem = who.table.name.split(".")[0] if who.table else str(who.day or "holdings")
     return f"{stem}-{wanted[0]}" if len(wanted) == 1 else f"{stem}-{digest(sorted(wanted))[:8]}" if wanted else stem
 
 
-def assemble(root: Path, wanted: tuple[str, ...], who: Who, progress: Progress) -> Assembly:
+def assemble(root: Path, wanted: tuple[str, ...], who: CandidateSource, progress: Progress) -> Assembly:
     layout = Layout(root)
     offers, notes = load_offers(layout, wanted, who)
     offers, folder = [(offer, product) for offer, product in offers if not product.table], layout.cache / "assembled"
@@ -55,7 +57,7 @@ def assemble(root: Path, wanted: tuple[str, ...], who: Who, progress: Progress) 
 
 
 def score(
-    root: Path, wanted: tuple[str, ...], who: Who, out: AnyPath | None, assembled: bool, progress: Progress
+    root: Path, wanted: tuple[str, ...], who: CandidateSource, out: AnyPath | None, assembled: bool, progress: Progress
 ) -> Scores:
     layout, stem = Layout(root), _file_stem(who, wanted)
     offers, notes = load_offers(layout, wanted, who)
@@ -71,7 +73,7 @@ def score(
         )
         ids = audiences.id_names()
 
-        def populations() -> Iterator[tuple[Offer, Product, Population, Tally]]:
+        def populations() -> Iterator[tuple[CutModel, Product, Population, Tally]]:
             for (offer, product), tally in zip(offers, tallies, strict=True):
                 progress(f"{offer.name}: scoring")
                 with audiences.of(offer, product) as (population, tally.left_out):
@@ -107,20 +109,26 @@ def _write_from_engine(engine: Engine, query: str, path: Path, ids: list[str]) -
     if path.suffix.lower() != ".parquet" or path.is_file():
         export(engine.batches(query), path, ids)
         return
-    with whole_folder(path) as draft:
+    with atomic_folder(path) as draft:
         draft.rmdir()
         engine.write(query, draft)
 
 
 def make_list(
-    root: Path, name: str, who: Who, out: AnyPath, rule: dict[str, Any], keep: tuple[str, ...], progress: Progress
+    root: Path,
+    name: str,
+    who: CandidateSource,
+    out: AnyPath,
+    rule: dict[str, Any],
+    keep: tuple[str, ...],
+    progress: Progress,
 ) -> TargetList:
     layout, path = Layout(root), Path(out).expanduser().absolute()
     [(offer, product)], _ = load_offers(layout, (name,), who)
     check_not_an_input(layout, path, who.table)
     if asked := {key: value for key, value in rule.items() if value is not None}:
         cutoff = validate(Cutoff, {**asked, "confidence": product.cutoff.confidence}, "The cutoff")
-        offer = make_offer(
+        offer = make_cut_model(
             name, offer.version, offer.model, product.model_copy(update={"cutoff": cutoff}), layout.company
         )
     with Warehouse(layout) as warehouse:

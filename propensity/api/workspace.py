@@ -78,10 +78,10 @@ class Workspace:
 
     def assemble(self, *products: Names, date: str | Date) -> results.Assembly:
         """Save a day's scoring data, with only the columns that the champions use."""
-        from propensity.api.audiences import Who
         from propensity.api.score import assemble
+        from propensity.targeting.source import CandidateSource
 
-        return assemble(self.path, _names(*products), Who.of(self.path, None, date, {}), self.progress)
+        return assemble(self.path, _names(*products), CandidateSource.of(self.path, None, date, {}), self.progress)
 
     def score(
         self,
@@ -96,11 +96,16 @@ class Workspace:
 
         With `assembled`, from what `assemble` saved for the same products and date.
         """
-        from propensity.api.audiences import Who
         from propensity.api.score import score
+        from propensity.targeting.source import CandidateSource
 
         return score(
-            self.path, _names(*products), Who.of(self.path, table, date, dialect), out, assembled, self.progress
+            self.path,
+            _names(*products),
+            CandidateSource.of(self.path, table, date, dialect),
+            out,
+            assembled,
+            self.progress,
         )
 
     def target_list(
@@ -118,22 +123,30 @@ class Workspace:
         **dialect: str | None,
     ) -> results.TargetList:
         """Write one product's ranked list. `recall`, `lift`, `top` or `share` replaces the spec's cutoff."""
-        from propensity.api.audiences import Who
         from propensity.api.score import make_list
+        from propensity.targeting.source import CandidateSource
 
         rule = {"recall": recall, "lift": lift, "top": top, "share": share}
         return make_list(
-            self.path, product, Who.of(self.path, table, date, dialect), out, rule, _names(keep), self.progress
+            self.path,
+            product,
+            CandidateSource.of(self.path, table, date, dialect),
+            out,
+            rule,
+            _names(keep),
+            self.progress,
         )
 
     def campaign(
         self, name: str, *, scores: AnyPath | None = None, commit: bool = False, **dialect: str | None
     ) -> results.CampaignRun:
         """Decide who gets which product in which channel. It is a draft until `commit` records it in the ledger."""
-        from propensity.api.audiences import Who
         from propensity.api.campaign import run_campaign
+        from propensity.targeting.source import CandidateSource
 
-        return run_campaign(self.path, name, Who.of(self.path, scores, None, dialect), commit, self.progress)
+        return run_campaign(
+            self.path, name, CandidateSource.of(self.path, scores, None, dialect), commit, self.progress
+        )
 
     def why(self, campaign: str, *id: str) -> results.Story:
         """Why a customer is on or off a campaign's lists. A composite id is given in its parts."""
@@ -151,10 +164,10 @@ class Workspace:
         self, table: AnyPath | None, *, arm: str | None, control: str | None, outcome: str | None, **dialect: str | None
     ) -> results.ExperimentReadout:
         """Each arm of an experiment run elsewhere against its control. The outcome is yes or no, or money."""
-        from propensity.api.audiences import Who
         from propensity.api.readout import read_table
+        from propensity.targeting.source import CandidateSource
 
-        return read_table(self.path, Who.of(self.path, table, None, dialect), arm, control, outcome)
+        return read_table(self.path, CandidateSource.of(self.path, table, None, dialect), arm, control, outcome)
 
     def monitor(
         self,
@@ -165,10 +178,12 @@ class Workspace:
         **dialect: str | None,
     ) -> results.Monitoring:
         """Each champion's drift and live quality, with a verdict that `retrain` acts on."""
-        from propensity.api.audiences import Who
         from propensity.api.monitor import monitor
+        from propensity.targeting.source import CandidateSource
 
-        return monitor(self.path, _names(*products), Who.of(self.path, table, date, dialect), retrain, self.progress)
+        return monitor(
+            self.path, _names(*products), CandidateSource.of(self.path, table, date, dialect), retrain, self.progress
+        )
 
     def list_models(self, *products: Names) -> results.ModelVersions:
         from propensity.api.models import list_models

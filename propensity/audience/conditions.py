@@ -1,46 +1,100 @@
 """Rules about customers, such as `eligible` and `reachable`, worked out for each row's day."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from propensity.engines.rules import Rule
+from propensity.audience.people import FileColumns
+from propensity.engines.expressions import Expression
 from propensity.tables.table import name_key
-from propensity.warehouse.blocks import Block, Spine
+from propensity.warehouse.feature_source import FeatureSource, Spine
 from propensity.warehouse.features import Origin, catalogue, find_feature, join_features
 from propensity.warehouse.logs import day_date
+from propensity.warehouse.staging import Needs
 from propensity.warehouse.warehouse import Warehouse
 
-CUSTOMERS = " customers"  # as the name of a block, where no feature table's name can clash with it
+CUSTOMERS = " customers"  # as the name of a feature source, where no feature table's name can clash with it
 
 
-def keep_judged(warehouse: Warehouse, spine: Spine, rules: Mapping[str, Rule], blocks: Mapping[str, Block]) -> str:
-    """A relation of the spine's columns and a true or false one for each rule. Unknown is false."""
-    engine, day = warehouse.engine, day_date(max(spine.days, default=0))
-    own = warehouse.customers.columns(day) if warehouse.customers else []
-    by_key = {name_key(column): column for column in own}
+@dataclass(frozen=True)
+class RuleInputs:
+    """A relation of some rows with the columns that their rules name."""
+
+    relation: str
+    # Each way to find the named columns. There are two where the scored file and `customers` both have one of them.
+    readings: list[dict[str, tuple[str, pa.DataType]]]
+
+
+@contextmanager
+def rule_inputs(
+    warehouse: Warehouse,
+    spine: Spine,
+    rules: Collection[Expression],
+    feature_sources: Mapping[str, FeatureSource],
+    file: FileColumns | None = None,
+    texts: Sequence[str] = (),
+) -> Iterator[RuleInputs]:
+    """A name is looked for in the scored file and in `customers`, and else among the features.
+
+    `texts` are columns to keep as they are written, such as phone numbers.
+    """
+    engine, customers, day = warehouse.engine, warehouse.customers, day_date(max(spine.days, default=0))
+    customer_columns = {name_key(column): column for column in customers.columns(day)} if customers else {}
+    file_columns = file.names if file else ()
+    from_file: list[str] = []
     origins: dict[str, Origin] = {}
     features = None
-    for rule in rules.values():
+    for rule in rules:
         for name in rule.columns:
-            if name_key(name) in by_key:
-                origins[name] = CUSTOMERS, by_key[name_key(name)]
-            else:
-                features = features or catalogue(blocks.values(), day, warehouse.company.customer_id)
-                origins[name] = features[find_feature(name, features, rule.where, own)]
-    available = {**blocks, **({CUSTOMERS: warehouse.customers} if warehouse.customers else {})}
+            if name_key(name) in map(name_key, file_columns):
+                from_file.append(name)
+            if name_key(name) in customer_columns:
+                origins[name] = CUSTOMERS, customer_columns[name_key(name)]
+            elif name not in from_file:
+                features = features or catalogue(feature_sources.values(), day, warehouse.company.customer_id)
+                known = [*file_columns, *customer_columns.values()]
+                origins[name] = features[find_feature(name, features, rule.where, known)]
+
+    file_aliases: dict[str, str] = {}
+    if file and from_file:
+        rows = file.read(Needs([name for name in texts if name in from_file], others=from_file, in_order=True))
+        file_aliases = {name: f"file{at}" for at, name in enumerate(dict.fromkeys(from_file))}
+        selects = "".join(f", f.{rows.resolve(name, 'a rule')[0]} AS {alias}" for name, alias in file_aliases.items())
+        with_file = (
+            f"SELECT s.*{selects} FROM {spine.relation} AS s JOIN {rows.relation} AS f ON s.position = f.position"
+        )
+        spine = replace(spine, relation=engine.view("with_file", with_file))
+    available = {**feature_sources, **({CUSTOMERS: customers.with_texts(texts)} if customers else {})}
     joined = join_features(engine, available, spine, origins.values())
-    rows = engine.view("judging", joined.query)
-    resolve = partial(_resolve, {name: joined.aliases[origin] for name, origin in origins.items()}, engine.schema(rows))
-    selects = engine.schema(spine.relation).names + [
-        f"{rule.condition(resolve)} AS {name}" for name, rule in rules.items()
-    ]
-    with engine.blaming(" or ".join(rule.where for rule in rules.values()) + " cannot be worked out", "Correct it."):
-        judged = engine.keep("judged", f"SELECT {', '.join(selects)} FROM {rows}")
+    relation = engine.view("rule_inputs", joined.query)
+    stored_aliases = {name: joined.aliases[origin] for name, origin in origins.items()}
+    choices = [stored_aliases | file_aliases]
+    if stored_aliases.keys() & file_aliases.keys():
+        choices.append(file_aliases | stored_aliases)
+    schema = engine.schema(relation)
+    readings = [{name: (alias, schema.field(alias).type) for name, alias in aliases.items()} for aliases in choices]
+    with engine.blaming(" or ".join(rule.where for rule in rules) + " cannot be worked out", "Correct it."):
+        yield RuleInputs(relation, readings)
     joined.release()
-    return judged
 
 
-def _resolve(aliases: dict[str, str], schema: pa.Schema, name: str) -> tuple[str, pa.DataType]:
-    return aliases[name], schema.field(aliases[name]).type
+def evaluate_rules(
+    warehouse: Warehouse,
+    spine: Spine,
+    rules: Mapping[str, Expression],
+    feature_sources: Mapping[str, FeatureSource],
+    file: FileColumns | None = None,
+) -> str:
+    """A relation of the spine's columns and a true or false one for each rule.
+
+    Unknown is false, and where the scored file and `customers` disagree, so is the rule.
+    """
+    selects = warehouse.engine.schema(spine.relation).names
+    with rule_inputs(warehouse, spine, rules.values(), feature_sources, file) as inputs:
+        for name, rule in rules.items():
+            conditions = dict.fromkeys(rule.condition(reading.__getitem__) for reading in inputs.readings)
+            selects.append(f"{' AND '.join(conditions)} AS {name}")
+        query = f"SELECT {', '.join(selects)} FROM {inputs.relation}"
+        return warehouse.engine.keep("judged", query)

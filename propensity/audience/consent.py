@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from propensity.audience.conditions import keep_judged
+from propensity.audience.conditions import evaluate_rules
 from propensity.audience.draws import drawn_below
 from propensity.engines import sql
-from propensity.engines.rules import Rule
+from propensity.engines.expressions import Expression
 from propensity.specs.company import Company
 from propensity.specs.errors import InputError, listing
 from propensity.store.layout import COMPANY_FILE
 from propensity.store.ledger import committed_contacts
 from propensity.tables import codes
-from propensity.warehouse.blocks import Spine
+from propensity.warehouse.feature_source import Spine
 from propensity.warehouse.logs import day_number
 from propensity.warehouse.matching import example_ids, match_rates
 from propensity.warehouse.staging import Needs
@@ -60,12 +60,12 @@ def permissions(
     """
     company, notes = warehouse.company, list[str]()
     rules = {
-        f"reach{at}": Rule(spec.reachable, f"{COMPANY_FILE}: channels.{channel}.reachable")
+        f"reach{at}": Expression(spec.reachable, f"{COMPANY_FILE}: channels.{channel}.reachable")
         for at, channel in enumerate(channels)
         if (spec := company.channel(channel)) and spec.reachable
     }
     rows = (
-        keep_judged(warehouse, Spine(customers, [day_number(day)]), rules, warehouse.shared_blocks)
+        evaluate_rules(warehouse, Spine(customers, [day_number(day)]), rules, warehouse.shared_feature_sources)
         if rules
         else customers
     )

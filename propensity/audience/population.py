@@ -58,7 +58,9 @@ class Customers:
             if log and log not in (company.purchases, company.contacts)
         ]
         if (key := ("seen", through, *(log.model_dump_json() for log in logs))) not in self._kept:
-            queries = [block.sightings(through) for block in self._warehouse.shared_blocks.values()]
+            queries = [
+                feature_source.first_seen(through) for feature_source in self._warehouse.shared_feature_sources.values()
+            ]
             queries += [f"SELECT customer, day + 1 AS day FROM {self._warehouse.log(log).relation}" for log in logs]
             union = " UNION ALL ".join(f"SELECT * FROM ({query}) AS q" for query in queries if query)
             first = f"SELECT customer, MIN(day) AS day FROM ({union}) AS s WHERE customer IS NOT NULL GROUP BY 1"
@@ -75,10 +77,10 @@ class Customers:
             return f"SELECT s.* FROM ({self._listed(table, days)}) AS s SEMI JOIN {seen} AS f ON s.customer = f.customer AND f.day <= s.day"
         calendar = self._engine.table("days", pa.table({"day": pa.array(days, pa.int32())}))
         queries = [f"SELECT f.customer, d.day FROM {seen} AS f JOIN {calendar} AS d ON f.day <= d.day"]
-        for block in self._warehouse.shared_blocks.values() if scoring else []:
-            if isinstance(block, Snapshots) and not block.calendar and block.key.is_whole:
+        for feature_source in self._warehouse.shared_feature_sources.values() if scoring else []:
+            if isinstance(feature_source, Snapshots) and not feature_source.calendar and feature_source.key.is_whole:
                 queries.append(
-                    f"SELECT id, day FROM ({block.rows([])}) AS t CROSS JOIN {calendar} WHERE id IS NOT NULL"
+                    f"SELECT id, day FROM ({feature_source.rows([])}) AS t CROSS JOIN {calendar} WHERE id IS NOT NULL"
                 )
         return " UNION ".join(queries)
 

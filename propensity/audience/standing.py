@@ -1,10 +1,10 @@
 """Whether a product is for a customer on a day: eligible by its rule, and not an owner."""
 
-from propensity.audience.conditions import keep_judged
+from propensity.audience.conditions import evaluate_rules
 from propensity.audience.sales import keep_sales, owns
-from propensity.engines.rules import Rule
+from propensity.engines.expressions import Expression
 from propensity.specs.product import Product
-from propensity.warehouse.blocks import Spine
+from propensity.warehouse.feature_source import Spine
 from propensity.warehouse.logs import DAY
 from propensity.warehouse.warehouse import Warehouse, product_keys
 
@@ -17,9 +17,9 @@ def keep_standing(warehouse: Warehouse, everyone: str, day: int, name: str, prod
     engine, rows, cases = warehouse.engine, everyone, ""
     temporary = []
     if product.eligible:
-        rule = Rule(product.eligible, f"{warehouse.layout.where(name)}: eligible")
-        blocks = warehouse.shared_blocks | warehouse.product_blocks(name, product)
-        temporary.append(rows := keep_judged(warehouse, Spine(everyone, [day]), {"ok": rule}, blocks))
+        rule = Expression(product.eligible, f"{warehouse.layout.where(name)}: eligible")
+        feature_sources = warehouse.shared_feature_sources | warehouse.product_feature_sources(name, product)
+        temporary.append(rows := evaluate_rules(warehouse, Spine(everyone, [day]), {"ok": rule}, feature_sources))
         cases = f"WHEN NOT s.ok THEN {NOT_ELIGIBLE}"
     owners = "SELECT CAST(NULL AS VARCHAR) AS customer"
     if product.purchases:

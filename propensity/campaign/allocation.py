@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from propensity.campaign.crowd import Crowd, Rule
+from propensity.campaign.partitions import AllocationRule, PartitionedProblem
 from propensity.campaign.prices import Priced, Pricing, conflict
 from propensity.campaign.problem import NOTHING, Choices, Problem
 from propensity.evaluation.ranking import Floats
@@ -22,13 +22,13 @@ EXACT_UP_TO = 400  # open offers
 
 @dataclass(frozen=True)
 class Allocation:
-    rule: Rule
+    rule: AllocationRule
     bound: float  # no allocation within the limits is worth more
     prices: Floats  # what one more unit of each limit is worth
 
 
 @dataclass(frozen=True)
-class Loose:
+class UndecidedCustomers:
     """Customers whose offers may still change, and the contacts and value of everyone else."""
 
     customers: NDArray[np.int64]
@@ -38,13 +38,13 @@ class Loose:
     other_value: float
 
     @classmethod
-    def pick(cls, customers: NDArray[np.int64], problem: Problem, choices: Choices, first: int) -> "Loose":
+    def pick(cls, customers: NDArray[np.int64], problem: Problem, choices: Choices, first: int) -> "UndecidedCustomers":
         own = choices[customers]
         choices[customers] = NOTHING
         return cls(first + customers, problem.take(customers), own, *contacts_by_cell(problem, choices))
 
     @classmethod
-    def join(cls, parts: list["Loose"]) -> "Loose":
+    def join(cls, parts: list["UndecidedCustomers"]) -> "UndecidedCustomers":
         return cls(
             np.concatenate([part.customers for part in parts]),
             Problem.join([part.problem for part in parts]),
@@ -53,7 +53,7 @@ class Loose:
             sum(part.other_value for part in parts),
         )
 
-    def settled(self, rule: Rule, choices: Choices) -> tuple[Rule, Floats]:
+    def settled(self, rule: AllocationRule, choices: Choices) -> tuple[AllocationRule, Floats]:
         """The rule with these choices in place of theirs, and how much of each limit is then left."""
         changed, problem = (choices != self.choices).any(axis=1), self.problem
         exceptions = rule.exceptions | dict(zip(self.customers[changed].tolist(), choices[changed], strict=True))
@@ -69,36 +69,40 @@ def contacts_by_cell(problem: Problem, choices: Choices) -> tuple[Floats, float]
     return counts.astype(float), float(problem.values(customers, products, channels).sum())
 
 
-def allocate(crowd: Crowd) -> Allocation:
-    if not crowd.sample.limits:
-        charges = crowd.sample.charges(np.empty(0))
-        return Allocation(Rule(charges, [(charges, np.array([[0, crowd.customers]]))]), 0.0, np.empty(0))
-    priced = Pricing(crowd).solve()
-    return Allocation(_without_needless_losses(crowd, *_settle(crowd, priced)), priced.bound, priced.prices)
+def allocate(partitioned: PartitionedProblem) -> Allocation:
+    if not partitioned.sample.limits:
+        charges = partitioned.sample.charges(np.empty(0))
+        return Allocation(
+            AllocationRule(charges, [(charges, np.array([[0, partitioned.customers]]))]), 0.0, np.empty(0)
+        )
+    priced = Pricing(partitioned).solve()
+    return Allocation(_without_needless_losses(partitioned, *_settle(partitioned, priced)), priced.bound, priced.prices)
 
 
-def _settle(crowd: Crowd, priced: Priced) -> tuple[Rule, Floats]:
+def _settle(partitioned: PartitionedProblem, priced: Priced) -> tuple[AllocationRule, Floats]:
     """Round the undecided customers, with room to change the offers of others who are near the margin."""
-    sample, charges = crowd.sample, crowd.sample.charges(priced.prices)
-    is_small = crowd.is_one_part and sample.open.sum() <= EXACT_UP_TO
-    reach = crowd.customers if is_small else FIRST_REACH
+    sample, charges = partitioned.sample, partitioned.sample.charges(priced.prices)
+    is_small = partitioned.is_one_part and sample.open.sum() <= EXACT_UP_TO
+    reach = partitioned.customers if is_small else FIRST_REACH
     while True:
-        is_last = reach >= crowd.customers
-        loose = Loose.join(crowd.visit(partial(_loose, priced, reach, crowd.part_size * reach // FIRST_REACH)))
+        is_last = reach >= partitioned.customers
+        undecided = UndecidedCustomers.join(
+            partitioned.visit(partial(_undecided_in, priced, reach, partitioned.part_size * reach // FIRST_REACH))
+        )
         options = charges.size if is_last or reach > FIRST_REACH else OPTIONS + int(sample.slots.max())
-        if (choices := _solve_exactly(loose, charges, options, is_small)) is not None:
-            return loose.settled(priced.rule, choices)
+        if (choices := _solve_exactly(undecided, charges, options, is_small)) is not None:
+            return undecided.settled(priced.rule, choices)
         if is_last:
-            raise conflict(crowd)
+            raise conflict(partitioned)
         reach *= 8
 
 
-def _loose(priced: Priced, reach: int, searched: int, problem: Problem, first: int) -> Loose:
+def _undecided_in(priced: Priced, reach: int, searched: int, problem: Problem, first: int) -> UndecidedCustomers:
     choices = priced.rule.choices(problem, first)
     free = priced.undecided[(priced.undecided >= first) & (priced.undecided < first + len(choices))] - first
     if first < searched:
         free = np.union1d(free, _near_the_margin(problem, choices, problem.charges(priced.prices), reach))
-    return Loose.pick(free, problem, choices, first)
+    return UndecidedCustomers.pick(free, problem, choices, first)
 
 
 def _surplus(problem: Problem, charges: Floats, customers: NDArray[np.int64]) -> Floats:
@@ -124,11 +128,15 @@ def _near_the_margin(problem: Problem, choices: Choices, charges: Floats, reach:
     return customers[np.concatenate(found)]
 
 
-def _solve_exactly(loose: Loose, charges: Floats, options: int, to_the_end: bool) -> Choices | None:
-    problem, choices, free = loose.problem, np.full_like(loose.choices, NOTHING), np.arange(len(loose.customers))
-    room, channels = problem.bounds - problem.uses @ loose.other_contacts, len(problem.costs)
+def _solve_exactly(undecided: UndecidedCustomers, charges: Floats, options: int, to_the_end: bool) -> Choices | None:
+    problem, choices, free = (
+        undecided.problem,
+        np.full_like(undecided.choices, NOTHING),
+        np.arange(len(undecided.customers)),
+    )
+    room, channels = problem.bounds - problem.uses @ undecided.other_contacts, len(problem.costs)
     surplus = _surplus(problem, charges, free).reshape(len(free), charges.size)
-    wanted = (loose.choices[:, :, None] == np.arange(channels)).reshape(surplus.shape)
+    wanted = (undecided.choices[:, :, None] == np.arange(channels)).reshape(surplus.shape)
     np.put_along_axis(wanted, np.argsort(-surplus, axis=1, kind="stable")[:, :options], True, axis=1)
     rows, cells = np.nonzero(wanted & np.isfinite(surplus))
     if not len(rows):
@@ -147,7 +155,7 @@ def _solve_exactly(loose: Loose, charges: Floats, options: int, to_the_end: bool
     upper = np.concatenate([room * scale, problem.slots, np.ones(pairs.max() + 1)])
     # A last variable, fixed at one, carries everyone else's value, so that the gap is a share of the whole.
     solved = milp(
-        -np.append(problem.values(rows, products, cells % channels), loose.other_value),
+        -np.append(problem.values(rows, products, cells % channels), undecided.other_value),
         integrality=np.ones(len(rows) + 1),
         bounds=Bounds(np.append(np.zeros(len(rows)), 1), 1),
         constraints=LinearConstraint(sparse.hstack([matrix, sparse.csr_array((len(upper), 1))]), ub=upper),
@@ -160,26 +168,26 @@ def _solve_exactly(loose: Loose, charges: Floats, options: int, to_the_end: bool
     return choices
 
 
-def _without_needless_losses(crowd: Crowd, rule: Rule, left: Floats) -> Rule:
+def _without_needless_losses(partitioned: PartitionedProblem, rule: AllocationRule, left: Floats) -> AllocationRule:
     """A contact that loses money stays only while a minimum needs it."""
     spare = {
         int(np.flatnonzero(limit.use.any(axis=1))[0]): round(room)
-        for limit, room in zip(crowd.sample.limits, left, strict=True)
+        for limit, room in zip(partitioned.sample.limits, left, strict=True)
         if limit.is_minimum and round(room) > 0
     }
     if not spare:
         return rule
-    loose = Loose.join(crowd.visit(partial(_losing, rule, spare)))
-    choices = loose.choices.copy()
+    undecided = UndecidedCustomers.join(partitioned.visit(partial(_losing, rule, spare)))
+    choices = undecided.choices.copy()
     for product, count in spare.items():
-        choices[_worst_losses(loose.problem, choices, product, count), product] = NOTHING
-    return loose.settled(rule, choices)[0]
+        choices[_worst_losses(undecided.problem, choices, product, count), product] = NOTHING
+    return undecided.settled(rule, choices)[0]
 
 
-def _losing(rule: Rule, spare: dict[int, int], problem: Problem, first: int) -> Loose:
+def _losing(rule: AllocationRule, spare: dict[int, int], problem: Problem, first: int) -> UndecidedCustomers:
     choices = rule.choices(problem, first)
     worst = [_worst_losses(problem, choices, product, count) for product, count in spare.items()]
-    return Loose.pick(np.unique(np.concatenate(worst)), problem, choices, first)
+    return UndecidedCustomers.pick(np.unique(np.concatenate(worst)), problem, choices, first)
 
 
 def _worst_losses(problem: Problem, choices: Choices, product: int, count: int) -> NDArray[np.int64]:

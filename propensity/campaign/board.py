@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from propensity.audience.consent import BARRIERS, PERMITTED
 from propensity.audience.standing import CANDIDATE, NOT_ELIGIBLE, OWNER
-from propensity.campaign.crowd import part_size
+from propensity.campaign.partitions import part_size
 from propensity.engines.base import Engine
 from propensity.engines.parts import Parts
 from propensity.evaluation.ranking import Floats

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from propensity.campaign.board import Boards, Scorer
 from propensity.engines.base import Engine
 from propensity.engines.ordering import keep_best
-from propensity.model.offer import Offer
+from propensity.model.cut_model import CutModel
 from propensity.model.reasons import reasons_in
 from propensity.scoring.on_date import OnDate
 from propensity.scoring.population import Batch, Setting
@@ -33,7 +33,7 @@ def campaign_channels(warehouse: Warehouse, offered: list[str | None]) -> dict[s
 
 @dataclass(frozen=True)
 class Champion:
-    offer: Offer
+    offer: CutModel
     places: NDArray[np.int64]  # for each of the campaign's channels, the offer's, or -1
     own: dict[str, str]  # columns, by the model's name for the feature
     shared: dict[str, str]
@@ -123,7 +123,7 @@ def _cut_by_count(boards: Boards, edges: dict[int, float], part: int) -> None:
 
 
 def scorer_of_models(
-    warehouse: Warehouse, offers: list[tuple[Offer, Product]], day: date, progress: Callable[[str], None]
+    warehouse: Warehouse, offers: list[tuple[CutModel, Product]], day: date, progress: Callable[[str], None]
 ) -> ModelScorer:
     progress("assembling features")
     engine, on_date = warehouse.engine, OnDate(warehouse, day, offers, shuffled=True)

@@ -11,7 +11,7 @@ from propensity.audience.consent import PERMITTED, barriers_in
 from propensity.audience.draws import draw_digits, drawn_below, scaled
 from propensity.campaign.allocation import Allocation, allocate
 from propensity.campaign.board import Board, Boards
-from propensity.campaign.crowd import Crowd
+from propensity.campaign.partitions import PartitionedProblem
 from propensity.campaign.problem import NOTHING, Choices, Limit, Problem
 from propensity.engines.base import Engine
 from propensity.evaluation.ranking import Floats
@@ -100,7 +100,7 @@ class Planner:
                 )
             left.append(replace(limit, bound=room if limit.is_minimum else max(room, 0)))
         try:
-            return allocate(Crowd(partial(self._problem, left), parts.rows, parts.size, engine.each))
+            return allocate(PartitionedProblem(partial(self._problem, left), parts.rows, parts.size, engine.each))
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
 

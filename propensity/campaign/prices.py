@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import linprog
 
-from propensity.campaign.crowd import Crowd, Ranges, Rule, within
+from propensity.campaign.partitions import AllocationRule, PartitionedProblem, Ranges, within
 from propensity.campaign.problem import Problem
 from propensity.evaluation.ranking import Floats
 from propensity.specs.errors import InputError
@@ -48,7 +48,7 @@ class Plans:
 
 
 @dataclass(frozen=True)
-class Mix:
+class PlanMixture:
     weights: Floats
     value: float
     prices: Floats
@@ -60,7 +60,7 @@ class Mix:
 class Priced:
     prices: Floats
     bound: float
-    rule: Rule
+    rule: AllocationRule
     undecided: NDArray[np.int64]  # customers whom the mix gives only part of an offer
 
 
@@ -83,8 +83,8 @@ def _responses(requests: list[tuple[Floats, Ranges]], problem: Problem, first: i
 
 
 class Pricing:
-    def __init__(self, crowd: Crowd, penalty: float | None = None) -> None:
-        self._crowd, problem = crowd, crowd.sample
+    def __init__(self, partitioned: PartitionedProblem, penalty: float | None = None) -> None:
+        self._partitioned, problem = partitioned, partitioned.sample
         self._trials: list[Floats] = []
         self._minimums = np.flatnonzero([limit.is_minimum for limit in problem.limits])
         # Falling short of a minimum costs more than any contact could displace.
@@ -95,9 +95,9 @@ class Pricing:
     def _plans(self, wanted: list[tuple[int, Ranges, int]]) -> Plans:
         """For each trial, ranges, and number of the first range."""
         asked = np.concatenate([ranges for _, ranges, _ in wanted])
-        totals = np.zeros((len(asked), 1 + len(self._crowd.sample.limits)))
+        totals = np.zeros((len(asked), 1 + len(self._partitioned.sample.limits)))
         requests = [(self._trials[trial], ranges) for trial, ranges, _ in wanted]
-        for rows, found in self._crowd.visit(partial(_responses, requests), asked):
+        for rows, found in self._partitioned.visit(partial(_responses, requests), asked):
             totals[rows] += found
         numbers = np.concatenate([first + np.arange(len(ranges)) for _, ranges, first in wanted])
         trials = np.concatenate([np.full(len(ranges), trial) for trial, ranges, _ in wanted])
@@ -105,8 +105,8 @@ class Pricing:
 
     def _sampled_prices(self, prices: Floats, used: Floats | None) -> list[Floats]:
         """The prices that share the limits best in the sample, allowing for how unlike everyone it was at `prices`."""
-        sample = self._crowd.sample
-        share, bounds = len(sample.slots) / self._crowd.customers, sample.bounds
+        sample = self._partitioned.sample
+        share, bounds = len(sample.slots) / self._partitioned.customers, sample.bounds
         if used is not None:
             own = _responses([(prices, np.array([[0, len(sample.slots)]]))], sample, 0)[1][0, 1:]
             bounds = bounds - used + own / share
@@ -114,11 +114,11 @@ class Pricing:
             replace(limit, bound=share * (bound if limit.is_minimum else max(bound, 0)))
             for limit, bound in zip(sample.limits, bounds, strict=True)
         ]
-        pricing = Pricing(Crowd.of(replace(sample, limits=limits), len(sample.slots)), self._penalty)
+        pricing = Pricing(PartitionedProblem.of(replace(sample, limits=limits), len(sample.slots)), self._penalty)
         plans, mix, best, _ = pricing.search()
         return list(np.unique([best, *(pricing._trials[at] for at in plans.trials[mix.weights > 0])], axis=0))
 
-    def _mix(self, plans: Plans, bounds: Floats) -> Mix:
+    def _mix(self, plans: Plans, bounds: Floats) -> PlanMixture:
         count, limits = len(plans.values), len(bounds)
         one_each = sparse.csr_array((np.ones(count), (plans.ranges, np.arange(count))))
         elastic = -np.eye(limits)[:, self._minimums]
@@ -131,16 +131,18 @@ class Pricing:
         if not solved.success:
             raise RuntimeError(f"Pricing the limits failed: {solved.message}")
         prices = np.maximum(-solved.ineqlin.marginals[:limits], 0)
-        return Mix(solved.x[:count], -solved.fun, prices, solved.x[count:].sum(), solved.lower.marginals[:count])
+        return PlanMixture(
+            solved.x[:count], -solved.fun, prices, solved.x[count:].sum(), solved.lower.marginals[:count]
+        )
 
-    def search(self) -> tuple[Plans, Mix, Floats, float]:
+    def search(self) -> tuple[Plans, PlanMixture, Floats, float]:
         """The plans, their best mix, the best prices and the bound that those prove."""
-        crowd, bounds = self._crowd, self._crowd.sample.bounds
-        ranges = _cut(0, crowd.customers, RANGES)
+        partitioned, bounds = self._partitioned, self._partitioned.sample.bounds
+        ranges = _cut(0, partitioned.customers, RANGES)
         prices = best = np.zeros(len(bounds))
         bound, kept, value, used = np.inf, list[Plans](), -np.inf, None
         for turn in range(MOST_ROUNDS):
-            sampled = [] if crowd.is_one_part or turn >= SAMPLED_ROUNDS else self._sampled_prices(best, used)
+            sampled = [] if partitioned.is_one_part or turn >= SAMPLED_ROUNDS else self._sampled_prices(best, used)
             trials = range(len(self._trials), len(self._trials) + 1 + len(sampled))
             self._trials += [prices, *sampled]
             new = self._plans([(trial, ranges, 0) for trial in trials])
@@ -161,8 +163,8 @@ class Pricing:
     def solve(self) -> Priced:
         plans, mix, prices, bound = self.search()
         if mix.shortfall > 1e-6:
-            raise conflict(self._crowd)
-        sample, ranges = self._crowd.sample, _cut(0, self._crowd.customers, RANGES)
+            raise conflict(self._partitioned)
+        sample, ranges = self._partitioned.sample, _cut(0, self._partitioned.customers, RANGES)
         bounds, decided, undecided = sample.bounds, dict[int, list[Ranges]](), []
         # Only as many ranges as there are limits mix several plans. Cut those smaller until each is one customer.
         while True:
@@ -186,13 +188,17 @@ class Pricing:
         # The mix cannot see controls, so where it picks no plan they follow the prices. A tie goes to no offer.
         charges = sample.charges(prices)
         by_trial = [(sample.charges(self._trials[trial]), np.array(own)) for trial, own in decided.items()]
-        return Priced(prices, bound, Rule(charges + TINY * np.abs(charges), by_trial), np.array(undecided, np.int64))
+        return Priced(
+            prices, bound, AllocationRule(charges + TINY * np.abs(charges), by_trial), np.array(undecided, np.int64)
+        )
 
 
-def conflict(crowd: Crowd) -> InputError:
+def conflict(partitioned: PartitionedProblem) -> InputError:
     """With nothing to earn and only shortfall to lose, the limits that have a price are those that conflict."""
-    problem = crowd.sample
-    _, mix, _, _ = Pricing(crowd.with_terms(margins=0 * problem.margins, costs=0 * problem.costs), penalty=1).search()
+    problem = partitioned.sample
+    _, mix, _, _ = Pricing(
+        partitioned.with_terms(margins=0 * problem.margins, costs=0 * problem.costs), penalty=1
+    ).search()
     involved = [
         limit for limit, price in zip(problem.limits, mix.prices, strict=True) if price > 1e-9
     ] or problem.limits

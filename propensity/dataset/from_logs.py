@@ -22,7 +22,7 @@ from propensity.tables import codes
 from propensity.tables.memory import MemoryTable
 from propensity.tables.table import in_order
 from propensity.tables.typed import TypedReader
-from propensity.warehouse.blocks import Spine
+from propensity.warehouse.feature_source import Spine
 from propensity.warehouse.features import Origin, catalogue, fetch_features, find_feature, join_features
 from propensity.warehouse.logs import day_date
 from propensity.warehouse.warehouse import Warehouse, product_keys
@@ -88,8 +88,10 @@ class LogDatasets:
         rows = assign_splits(engine, exposed.relation, product.split, where, True, labels.last_window_day)
         engine.drop(labels.relation, relation, exposed.relation)
         days = days_of(engine, rows.relation)
-        blocks = warehouse.shared_blocks | warehouse.product_blocks(name, product)
-        features = catalogue(blocks.values(), day_date(max(days, default=10**5)), warehouse.company.customer_id)
+        feature_sources = warehouse.shared_feature_sources | warehouse.product_feature_sources(name, product)
+        features = catalogue(
+            feature_sources.values(), day_date(max(days, default=10**5)), warehouse.company.customer_id
+        )
         for setting, names in {
             "known_in_advance": product.known_in_advance,
             "selection.keep": product.selection.keep,
@@ -176,26 +178,29 @@ class LogDatasets:
 
     def _coverage(self, product: Product, spine: Spine, found: dict[str, int]) -> dict[str, float]:
         """For each feature table, the share of the rows that it knew; an error if that is down to its ids."""
-        tables, blocks = self._warehouse.layout.feature_tables, self._warehouse.shared_blocks
+        tables, feature_sources = self._warehouse.layout.feature_tables, self._warehouse.shared_feature_sources
         rows = max(self._engine.count(spine.relation), 1)
         coverage = {name: count / rows for name, count in found.items() if name in tables}
         for name, share in coverage.items():
             if share < SUSPICIOUS_COVERAGE and name not in self._matched:
-                blocks[name].check_ids(self._warehouse.known_ids(product.contacts, product.purchases)[0])
+                feature_sources[name].check_ids(self._warehouse.known_ids(product.contacts, product.purchases)[0])
                 self._matched.add(name)
         return coverage
 
     def _shared_features(self) -> tuple[str, dict[Origin, str], dict[str, float]]:
         if self._shared is None:
-            blocks, everyone = self._warehouse.shared_blocks, list(self._drawn.values())
+            feature_sources, everyone = self._warehouse.shared_feature_sources, list(self._drawn.values())
             relations = [relation for drawn in everyone for relation in (drawn.sample, drawn.audience) if relation]
             union = " UNION ALL ".join(f"SELECT customer, day FROM {relation}" for relation in relations)
             pairs = self._engine.keep("pairs", f"SELECT DISTINCT customer, day FROM ({union}) AS u")
             origins = [
-                origin for drawn in everyone for origin in drawn.labelled.features.values() if origin[0] in blocks
+                origin
+                for drawn in everyone
+                for origin in drawn.labelled.features.values()
+                if origin[0] in feature_sources
             ]
             spine = Spine(pairs, days_of(self._engine, pairs))
-            joined = join_features(self._engine, blocks, spine, origins)
+            joined = join_features(self._engine, feature_sources, spine, origins)
             coverage = self._coverage(everyone[0].labelled.product, spine, joined.found)
             self._shared = self._engine.keep("shared", joined.query), joined.aliases, coverage
             joined.release()
@@ -206,9 +211,9 @@ class LogDatasets:
         self, labelled: Labelled, relation: str, days: list[int]
     ) -> Iterator[tuple[str, dict[Origin, str]]]:
         shared, aliases, _ = self._shared_features()
-        own_blocks = self._warehouse.product_blocks(labelled.name, labelled.product)
+        product_sources = self._warehouse.product_feature_sources(labelled.name, labelled.product)
         origins = (origin for origin in labelled.features.values() if origin not in aliases)
-        own = join_features(self._engine, own_blocks, Spine(relation, days), origins)
+        own = join_features(self._engine, product_sources, Spine(relation, days), origins)
         selects = "".join(f", f.{aliases[origin]}" for origin in labelled.features.values() if origin in aliases)
         joined = f"({own.query}) AS s JOIN {shared} AS f ON s.customer = f.customer AND s.day = f.day"
         yield f"SELECT s.*{selects} FROM {joined}", aliases | own.aliases
@@ -287,7 +292,9 @@ class LogDatasets:
     def every_row(self, labelled: Labelled, found: dict[str, int]) -> Iterator[pa.Table]:
         """The whole training table, a few days at a time. `found` collects how many rows each feature table knew."""
         engine, ids = self._engine, self._warehouse.company.customer_id
-        blocks = self._warehouse.shared_blocks | self._warehouse.product_blocks(labelled.name, labelled.product)
+        feature_sources = self._warehouse.shared_feature_sources | self._warehouse.product_feature_sources(
+            labelled.name, labelled.product
+        )
         by_day = np.array(
             engine.rows(f"SELECT day, COUNT(*) AS n FROM {labelled.rows.relation} GROUP BY 1 ORDER BY 1"), int
         ).reshape(-1, 2)
@@ -298,7 +305,7 @@ class LogDatasets:
             place = "ROW_NUMBER() OVER (ORDER BY day, customer) - 1 AS place"
             rows = f"SELECT *{parts}, {place} FROM {labelled.rows.relation} WHERE {between}"
             spine = Spine(engine.keep("spine", rows), days.tolist())
-            features, known = fetch_features(engine, blocks, spine, labelled.features.values())
+            features, known = fetch_features(engine, feature_sources, spine, labelled.features.values())
             for name in self._coverage(labelled.product, spine, known):
                 found[name] = found.get(name, 0) + known[name]
             batch = engine.fetch(f"SELECT * FROM {spine.relation} ORDER BY place")

@@ -5,15 +5,15 @@ from datetime import date
 
 from dateutil.relativedelta import relativedelta
 
-from propensity.audience.conditions import keep_judged
+from propensity.audience.conditions import evaluate_rules
 from propensity.audience.population import Customers
 from propensity.audience.sales import keep_sales, owns, repeat_share
 from propensity.dataset.from_ledger import experiment_log
 from propensity.dataset.windows import keep_first_contacts
 from propensity.engines.base import Engine
-from propensity.engines.rules import Rule
+from propensity.engines.expressions import Expression
 from propensity.specs.product import Product
-from propensity.warehouse.blocks import Spine
+from propensity.warehouse.feature_source import Spine
 from propensity.warehouse.logs import DAY, Log, day_date, day_number
 from propensity.warehouse.warehouse import Warehouse, product_keys
 
@@ -102,9 +102,11 @@ def label_rows(
         funnel.narrow("window not closed yet", f"SELECT * FROM {funnel.relation} WHERE day + {days} <= {through}")
         funnel.narrow("not a customer that day", customers.among(funnel.relation, days_of(engine, funnel.relation)))
     if product.eligible:
-        rule = Rule(product.eligible, f"{warehouse.layout.where(name)}: eligible")
-        blocks = warehouse.shared_blocks | warehouse.product_blocks(name, product)
-        judged = keep_judged(warehouse, Spine(funnel.relation, days_of(engine, funnel.relation)), {"ok": rule}, blocks)
+        rule = Expression(product.eligible, f"{warehouse.layout.where(name)}: eligible")
+        feature_sources = warehouse.shared_feature_sources | warehouse.product_feature_sources(name, product)
+        judged = evaluate_rules(
+            warehouse, Spine(funnel.relation, days_of(engine, funnel.relation)), {"ok": rule}, feature_sources
+        )
         funnel.narrow("not eligible", f"SELECT customer, t, day, channel FROM {judged} WHERE ok")
         engine.drop(judged)
 

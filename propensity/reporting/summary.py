@@ -8,8 +8,8 @@ import numpy as np
 from propensity.dataset.splits import OOT, SPLIT_NAMES, TEST
 from propensity.evaluation.metrics import measure
 from propensity.evaluation.ranking import Floats, Ranking
+from propensity.model.cut_model import CutModel, contact_cost, make_cut_model
 from propensity.model.evidence import Evidence, HeldOut
-from propensity.model.offer import Offer, contact_cost, make_offer
 from propensity.reporting.curves import curves
 from propensity.reporting.health import health_checks
 from propensity.reporting.verdict import uplift_findings, verdict, warnings_about
@@ -20,12 +20,12 @@ from propensity.specs.product import Product
 MOST_CHANNELS = 8
 
 
-def summarise(offer: Offer, evidence: Evidence, product: Product, company: Company) -> dict[str, Any]:
-    record, model = dict(evidence.record), offer.model
+def summarise(cut_model: CutModel, evidence: Evidence, product: Product, company: Company) -> dict[str, Any]:
+    record, model = dict(evidence.record), cut_model.model
     del record["profile"]  # for monitoring, not for reading
     # The same rule on the model that the held-out rows can judge, so that they had no say in their own cutoff.
-    measured = make_offer(offer.name, offer.version, model, product, company, curve=evidence.cutoff_curve)
-    costs = _costs(offer, product, company)
+    measured = make_cut_model(cut_model.name, cut_model.version, model, product, company, curve=evidence.cutoff_curve)
+    costs = _costs(cut_model, product, company)
 
     def figures(rows: HeldOut) -> dict[str, Any] | None:
         if not rows.measurable:
@@ -53,13 +53,13 @@ def summarise(offer: Offer, evidence: Evidence, product: Product, company: Compa
                 "channels": {name: own for name, own in by_channel.items() if own}
             }
     summary = {
-        "product": offer.name,
-        "title": product.title or offer.name,
-        "version": offer.version,
+        "product": cut_model.name,
+        "title": product.title or cut_model.name,
+        "version": cut_model.version,
         "objective": "uplift" if model.predicts_uplift else "response",
         "features": [feature.name for feature in model.features],
         "customers": model.customers,
-        "cutoff": _cutoff(offer, splits["test"] or splits["oot"] or {}),
+        "cutoff": _cutoff(cut_model, splits["test"] or splits["oot"] or {}),
         **splits,
         **record,
     }
@@ -72,36 +72,36 @@ def summarise(offer: Offer, evidence: Evidence, product: Product, company: Compa
     }
 
 
-def _costs(offer: Offer, product: Product, company: Company) -> Floats | None:
+def _costs(cut_model: CutModel, product: Product, company: Company) -> Floats | None:
     """By channel position; None unless the offered channels all have one."""
     with suppress(InputError):
-        offered = [contact_cost(channel, product, company, "") for channel in offer.channels]
-        costs = np.full(len(offer.model.calibration.curves), np.mean(offered))
-        costs[offer.positions] = offered
+        offered = [contact_cost(channel, product, company, "") for channel in cut_model.channels]
+        costs = np.full(len(cut_model.model.calibration.curves), np.mean(offered))
+        costs[cut_model.positions] = offered
         return costs
     return None
 
 
-def _cutoff(offer: Offer, held_out: dict[str, Any]) -> dict[str, Any]:
-    rule, depth, achieved = offer.rule, offer.depth, held_out
-    if depth is None and offer.model.predicts_uplift:
-        depth = max(float((offer.curve.thresholds[0] >= offer.thresholds.min()).mean()), 1e-4)
+def _cutoff(cut_model: CutModel, held_out: dict[str, Any]) -> dict[str, Any]:
+    rule, depth, achieved = cut_model.rule, cut_model.depth, held_out
+    if depth is None and cut_model.model.predicts_uplift:
+        depth = max(float((cut_model.curve.thresholds[0] >= cut_model.thresholds.min()).mean()), 1e-4)
     if depth is not None:  # every responder has an out-of-fold score, and together they say the most
-        achieved = {"share": depth, "recall": (recall := offer.curve.recall_at(depth)), "lift": recall / depth}
+        achieved = {"share": depth, "recall": (recall := cut_model.curve.recall_at(depth)), "lift": recall / depth}
     return {
         "rule": rule.rule,
-        "asked": offer.promise or getattr(rule, rule.rule),
-        "confidence": rule.confidence if offer.promise else None,
-        "threshold": float(offer.own_thresholds[offer.positions].min()),
-        "thresholds": dict(zip(map(str, offer.channels), offer.thresholds.tolist(), strict=True))
-        if offer.model.channel
+        "asked": cut_model.promise or getattr(rule, rule.rule),
+        "confidence": rule.confidence if cut_model.promise else None,
+        "threshold": float(cut_model.own_thresholds[cut_model.positions].min()),
+        "thresholds": dict(zip(map(str, cut_model.channels), cut_model.thresholds.tolist(), strict=True))
+        if cut_model.model.channel
         else {},
         **{name: achieved.get(name) for name in ("share", "recall", "lift")},
     }
 
 
-def _inside(rows: HeldOut, ranking: Ranking, offer: Offer) -> Floats:
-    if offer.counts_rows:
-        assert offer.depth is not None
-        return np.clip((offer.depth - ranking.shares[:-1]) / np.diff(ranking.shares), 0, 1)[ranking.steps]
-    return (rows.probabilities >= offer.own_thresholds[rows.channels]).astype(float)
+def _inside(rows: HeldOut, ranking: Ranking, cut_model: CutModel) -> Floats:
+    if cut_model.counts_rows:
+        assert cut_model.depth is not None
+        return np.clip((cut_model.depth - ranking.shares[:-1]) / np.diff(ranking.shares), 0, 1)[ranking.steps]
+    return (rows.probabilities >= cut_model.own_thresholds[rows.channels]).astype(float)

@@ -7,11 +7,11 @@ from datetime import date
 from pathlib import Path
 
 from propensity.engines import sql
-from propensity.model.offer import Offer
+from propensity.model.cut_model import CutModel
 from propensity.scoring.population import Population
 from propensity.specs.errors import InputError
 from propensity.specs.product import Product
-from propensity.tables.atomic import read_json, restore_folder, whole_folder, write_json
+from propensity.tables.atomic import atomic_folder, read_json, restore_folder, write_json
 from propensity.tables.typed import TypedReader
 from propensity.warehouse.features import Origin
 from propensity.warehouse.relation import Relation
@@ -20,7 +20,7 @@ from propensity.warehouse.warehouse import Warehouse
 MANIFEST = "manifest.json"
 
 
-def origins_of(offer: Offer) -> dict[str, Origin]:
+def origins_of(offer: CutModel) -> dict[str, Origin]:
     return {name: (table, column) for name, (table, column) in offer.model.origins.items()}
 
 
@@ -43,9 +43,9 @@ class Assembled(ABC):
     shared: str  # a relation with a row for each customer's position
 
     @abstractmethod
-    def own_rows(self, offer: Offer, product: Product, keep: Sequence[str] = ()) -> OwnRows: ...
+    def own_rows(self, offer: CutModel, product: Product, keep: Sequence[str] = ()) -> OwnRows: ...
 
-    def population(self, offer: Offer, rows: OwnRows) -> Population:
+    def population(self, offer: CutModel, rows: OwnRows) -> Population:
         engine, company = self.warehouse.engine, self.warehouse.company
         ids = {name: f"id{at}" for at, name in enumerate(company.customer_id)}
         selects = [f"{sql.key_part('s.customer', at, len(ids))} AS id{at}" for at in range(len(ids))]
@@ -62,9 +62,9 @@ class Assembled(ABC):
             may_be_empty=True,
         )
 
-    def save(self, folder: Path, offers: Sequence[tuple[Offer, Product]]) -> None:
+    def save(self, folder: Path, offers: Sequence[tuple[CutModel, Product]]) -> None:
         engine, products = self.warehouse.engine, {}
-        with whole_folder(folder) as draft:
+        with atomic_folder(folder) as draft:
             engine.write(f"SELECT * FROM {self.shared}", draft / "shared")
             for number, (offer, product) in enumerate(offers):
                 rows = self.own_rows(offer, product)
@@ -96,7 +96,7 @@ class Stored(Assembled):
     def _open(self, name: str) -> str:
         return self.warehouse.engine.parquet("assembled", sorted((self._folder / name).glob("*.parquet")))
 
-    def own_rows(self, offer: Offer, product: Product, keep: Sequence[str] = ()) -> OwnRows:
+    def own_rows(self, offer: CutModel, product: Product, keep: Sequence[str] = ()) -> OwnRows:
         saved = self._products.get(offer.name)
         if not saved or saved["version"] != offer.version:
             raise InputError(

@@ -11,7 +11,7 @@ from propensity.audience.consent import BARRIERS, PERMITTED, barriers_in
 from propensity.audience.draws import draw_digits
 from propensity.engines import sql
 from propensity.engines.ordering import keep_best
-from propensity.model.offer import Offer
+from propensity.model.cut_model import CutModel
 from propensity.scoring.lists import described, numbered
 from propensity.scoring.population import Population, Setting
 from propensity.scoring.predict import describe_oddities, predict
@@ -30,7 +30,7 @@ _TIES = f"{draw_digits('customer', 'tie')}, customer"
 class Work:
     """What the workers do with a batch, whose columns go by their names in SQL."""
 
-    offer: Offer
+    offer: CutModel
     setting: Setting
     aliases: dict[str, str]
 
@@ -63,7 +63,7 @@ def _plain(work: Callable[[pa.Table], pa.Table], names: list[str] | None, rows: 
 
 
 class InEngine:
-    def __init__(self, offer: Offer, population: Population, timezone: str) -> None:
+    def __init__(self, offer: CutModel, population: Population, timezone: str) -> None:
         rows = population.reader.table
         assert isinstance(rows, Relation)
         self._offer, self._population, self._rows, self._engine = offer, population, rows, rows.engine

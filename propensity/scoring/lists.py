@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from propensity.model.offer import Offer
+from propensity.model.cut_model import CutModel
 from propensity.model.reasons import reasons_in
 from propensity.scoring.population import Batch, Population
 from propensity.scoring.scores import SCORE_COLUMNS, check_id_names, constant
@@ -29,7 +29,7 @@ def carried_columns(population: Population, keep: Sequence[str]) -> list[str]:
     return carried
 
 
-def described(offer: Offer, keep: Sequence[str], batch: Batch, own: pa.Table) -> pa.Table:
+def described(offer: CutModel, keep: Sequence[str], batch: Batch, own: pa.Table) -> pa.Table:
     """A list's columns, but for the rank. `own` has each row's best channel."""
     columns = {
         **dict(zip(batch.ids.column_names, batch.ids.columns, strict=True)),
@@ -50,5 +50,5 @@ def numbered(in_order: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield rows.add_column(rows.column_names.index("reasons"), "rank", pa.arange(first, first := first + len(rows)))
 
 
-def target_list(offer: Offer, population: Population, listed: Shortlist, keep: Sequence[str]) -> Iterator[pa.Table]:
+def target_list(offer: CutModel, population: Population, listed: Shortlist, keep: Sequence[str]) -> Iterator[pa.Table]:
     return numbered([ranked(listed, population, partial(described, offer, keep), keep)])

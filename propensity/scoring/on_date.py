@@ -7,23 +7,26 @@ from propensity.audience.conditions import CUSTOMERS
 from propensity.audience.draws import keep_shuffled
 from propensity.audience.population import Customers, some_of
 from propensity.audience.standing import CANDIDATE, STANDING, keep_standing
-from propensity.model.offer import Offer
+from propensity.model.cut_model import CutModel
 from propensity.scoring.assembled import Assembled, OwnRows, origins_of
 from propensity.specs.errors import InputError, LateDataError
 from propensity.specs.product import Product
-from propensity.warehouse.blocks import Block, Spine
+from propensity.warehouse.feature_source import FeatureSource, Spine
 from propensity.warehouse.features import Origin, join_features
 from propensity.warehouse.logs import day_number
-from propensity.warehouse.staging import Needs
 from propensity.warehouse.warehouse import Warehouse
 
 # A table that knew this share of the rows in training, and now knows a fifth as many, has broken.
 COVERAGE_TO_WATCH, COVERAGE_LEFT = 0.05, 0.2
 
 
-def lateness(blocks: dict[str, Block], origins: Iterable[Origin], day: date) -> list[tuple[bool, str]]:
+def lateness(feature_sources: dict[str, FeatureSource], origins: Iterable[Origin], day: date) -> list[tuple[bool, str]]:
     used = dict.fromkeys(table for table, _ in origins)
-    return list(dict.fromkeys(late for table in used if table in blocks and (late := blocks[table].lateness(day))))
+    return list(
+        dict.fromkeys(
+            late for table in used if table in feature_sources and (late := feature_sources[table].lateness(day))
+        )
+    )
 
 
 class OnDate(Assembled):
@@ -33,14 +36,14 @@ class OnDate(Assembled):
         self,
         warehouse: Warehouse,
         day: date,
-        offers: Sequence[tuple[Offer, Product]],
+        offers: Sequence[tuple[CutModel, Product]],
         most: int | None = None,
         shuffled: bool = False,
     ) -> None:
         """Positions follow the ids unless `shuffled`, as they always are on a cluster."""
         self.warehouse, self._engine, self.day = warehouse, warehouse.engine, day
         self._days, self.notes = [day_number(day)], list[str]()
-        blocks = warehouse.shared_blocks
+        feature_sources = warehouse.shared_feature_sources
         for offer, product in offers:
             self._check_fresh(offer, product)
         customers = Customers(warehouse)
@@ -58,8 +61,10 @@ class OnDate(Assembled):
         self.size = self._engine.count(self.everyone)
         if not self.size:
             raise InputError(f"There were no customers on {day}. Check the date, and `customers:` in propensity.yaml.")
-        origins = [origin for offer, _ in offers for origin in origins_of(offer).values() if origin[0] in blocks]
-        joined = join_features(self._engine, blocks, Spine(self.everyone, self._days), origins)
+        origins = [
+            origin for offer, _ in offers for origin in origins_of(offer).values() if origin[0] in feature_sources
+        ]
+        joined = join_features(self._engine, feature_sources, Spine(self.everyone, self._days), origins)
         self._check_coverage(offers, joined.found)
         self.shared, self._aliases = (
             self._engine.keep("assembled", f"{joined.query} ORDER BY position"),
@@ -67,30 +72,30 @@ class OnDate(Assembled):
         )
         joined.release()
 
-    def _check_fresh(self, offer: Offer, product: Product) -> None:
+    def _check_fresh(self, offer: CutModel, product: Product) -> None:
         warehouse = self.warehouse
-        blocks = warehouse.shared_blocks | warehouse.product_blocks(offer.name, product)
-        blocks |= {CUSTOMERS: warehouse.customers} if warehouse.customers else {}
+        feature_sources = warehouse.shared_feature_sources | warehouse.product_feature_sources(offer.name, product)
+        feature_sources |= {CUSTOMERS: warehouse.customers} if warehouse.customers else {}
         needed = [*origins_of(offer).values(), (CUSTOMERS, ""), ("product_purchases", "")]
-        for is_unusable, message in lateness(blocks, needed, self.day):
+        for is_unusable, message in lateness(feature_sources, needed, self.day):
             if is_unusable:
                 raise LateDataError(f"{message} Run this again when the data has arrived.")
             if message not in self.notes:
                 self.notes.append(message)
 
-    def _check_coverage(self, offers: Sequence[tuple[Offer, Product]], found: dict[str, int]) -> None:
+    def _check_coverage(self, offers: Sequence[tuple[CutModel, Product]], found: dict[str, int]) -> None:
         for table, count in found.items():
             usual = min(
                 (offer.model.coverage[table] for offer, _ in offers if table in offer.model.coverage), default=0
             )
             if usual >= COVERAGE_TO_WATCH and count < self.size * usual * COVERAGE_LEFT:
-                block = self.warehouse.shared_blocks[table]
-                block.check_ids(("the customers", f"SELECT customer AS id FROM {self.everyone}"), self._days)
+                feature_source = self.warehouse.shared_feature_sources[table]
+                feature_source.check_ids(("the customers", f"SELECT customer AS id FROM {self.everyone}"), self._days)
                 self.notes.append(
-                    f"{block.label}: knows {count / self.size:.0%} of the customers, against {usual:.0%} in training."
+                    f"{feature_source.label}: knows {count / self.size:.0%} of the customers, against {usual:.0%} in training."
                 )
 
-    def own_rows(self, offer: Offer, product: Product, keep: Sequence[str] = ()) -> OwnRows:
+    def own_rows(self, offer: CutModel, product: Product, keep: Sequence[str] = ()) -> OwnRows:
         """Those who are eligible and do not own it. `keep` names columns of `customers` to carry along."""
         engine, warehouse = self._engine, self.warehouse
         standing = keep_standing(warehouse, self.everyone, self._days[0], offer.name, product)
@@ -99,7 +104,7 @@ class OnDate(Assembled):
         origins = origins_of(offer)
         shared = {name: self._aliases[origin] for name, origin in origins.items() if origin in self._aliases}
         own = {name: origin for name, origin in origins.items() if name not in shared}
-        joined = join_features(engine, warehouse.product_blocks(offer.name, product), spine, own.values())
+        joined = join_features(engine, warehouse.product_feature_sources(offer.name, product), spine, own.values())
         query, aliases, kept = (
             joined.query,
             {name: joined.aliases[origin] for name, origin in own.items()},
@@ -112,7 +117,7 @@ class OnDate(Assembled):
                 raise InputError(
                     f'--keep "{carried[0]}" needs a `customers:` table in propensity.yaml to take it from.'
                 )
-            kept.append(extra := warehouse.customers.attach(spine, carried, Needs(texts=carried)).relation)
+            kept.append(extra := warehouse.customers.with_texts(carried).attach(spine, carried).relation)
             if engine.count(extra) > engine.count(f"(SELECT DISTINCT id FROM {extra}) AS ids"):
                 warehouse.customers.check_keys(self._days)
             selects = "".join(f", k.f{at} AS keep{at}" for at in range(len(carried)))

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from propensity.evaluation.ranking import Floats
+from propensity.model.cut_model import CutModel
 from propensity.model.features import encode, spans
-from propensity.model.offer import Offer
 from propensity.scoring.population import Batch
 from propensity.tables import codes
 
@@ -51,7 +51,7 @@ class Predictions:
         return self.names.dictionary_encode().take(channels)
 
 
-def predict(offer: Offer, batch: Batch) -> Predictions:
+def predict(offer: CutModel, batch: Batch) -> Predictions:
     model, rows = offer.model, len(batch.rows)
     bins, unseen = encode(model.features, batch.features, batch.days, later=model.channel)
     oddities = Counter({(name, "unseen"): count for name, count in unseen.items()})
@@ -98,7 +98,7 @@ def predict(offer: Offer, batch: Batch) -> Predictions:
     )
 
 
-def describe_oddities(offer: Offer, oddities: Counter[tuple[str, str]], rows: int) -> list[str]:
+def describe_oddities(offer: CutModel, oddities: Counter[tuple[str, str]], rows: int) -> list[str]:
     notes = []
     for (name, kind), count in oddities.items():
         if kind == "unseen" and count and count >= UNSEEN_SHARE * rows:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from propensity.model.offer import Offer
+from propensity.model.cut_model import CutModel
 from propensity.scoring.population import Batch, Population
 from propensity.scoring.predict import describe_oddities, predict
 from propensity.scoring.shortlist import Outcome, ranked, shortlist
@@ -31,7 +31,7 @@ class Tally:
     unseen: dict[str, float] = field(default_factory=dict)  # share of rows with a value that training never saw
     notes: list[str] = field(default_factory=list)
 
-    def note_oddities(self, offer: Offer, oddities: Counter[tuple[str, str]], rows: int) -> None:
+    def note_oddities(self, offer: CutModel, oddities: Counter[tuple[str, str]], rows: int) -> None:
         self.unseen = {name: count / rows for (name, kind), count in oddities.items() if kind == "unseen" and count}
         self.notes += describe_oddities(offer, oddities, rows)
 
@@ -47,7 +47,7 @@ def constant(text: str, rows: int) -> pa.Array:
 
 
 def stream_scores(
-    offer: Offer, population: Population, tally: Tally, owned: Outcome | None = None
+    offer: CutModel, population: Population, tally: Tally, owned: Outcome | None = None
 ) -> Iterator[pa.Table]:
     """`owned` marks the owners in a table of who owns what. They are left out, as they are from logs."""
     check_id_names(population.id_names, SCORE_COLUMNS)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from propensity.audience.consent import BARRIERS
 from propensity.audience.draws import customer_keys, draws, row_digests
 from propensity.dataset.target import is_response
-from propensity.model.offer import Offer
+from propensity.model.cut_model import CutModel
 from propensity.scoring.population import Batch, Population
 from propensity.scoring.predict import Predictions, describe_oddities, predict
 from propensity.tables import codes
@@ -49,7 +49,7 @@ class Shortlist:
 
 
 def shortlist(
-    offer: Offer, population: Population, outcome: Outcome | None = None, gate: Gate | None = None
+    offer: CutModel, population: Population, outcome: Outcome | None = None, gate: Gate | None = None
 ) -> Shortlist:
     def scored(batch: Batch) -> tuple[pa.Table, Predictions]:
         columns = {"row": batch.rows}

@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from pydantic import Field, field_validator
 
+from propensity.specs.channels import channel_key
 from propensity.specs.data import Contacts, Customers, Holdings, OptOuts, Purchases, Ratings
 from propensity.specs.deployment import Deployment, Spark
 from propensity.specs.errors import suggestion
@@ -40,8 +41,12 @@ class Company(Spec):
     product_defaults: dict[str, Any] = Field({}, description="Settings for every product that leaves them out.")
 
     def channel(self, name: str | None) -> Channel | None:
-        key = (name or "").lower().split()
-        return next((spec for declared, spec in self.channels.items() if declared.lower().split() == key), None)
+        key = channel_key(name)
+        return next((spec for declared, spec in self.channels.items() if channel_key(declared) == key), None)
+
+    def uses_channel(self, name: str | None) -> bool:
+        """A company that lists no channels uses them all."""
+        return not self.channels or channel_key(name) in map(channel_key, self.channels)
 
     @field_validator("timezone")
     @classmethod

@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from propensity.specs.errors import InputError
 from propensity.store.layout import Layout, check_name
-from propensity.tables.atomic import read_json, restore_folder, to_json, whole_folder
+from propensity.tables.atomic import atomic_folder, read_json, restore_folder, to_json
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -56,7 +56,7 @@ class CampaignFolder:
     def replacing(self, manifest: dict[str, Any]) -> Iterator[Path]:
         """Yield a folder to fill. One rename then puts the lists, and the word that they are committed, in place."""
         earlier = self.manifest()
-        with whole_folder(self.path) as draft:
+        with atomic_folder(self.path) as draft:
             yield draft
             written = sorted(path for path in draft.rglob("*") if path.is_file())
             manifest["files"] = {path.relative_to(draft).as_posix(): checksum(path) for path in written}

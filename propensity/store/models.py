@@ -7,7 +7,7 @@ from filelock import FileLock
 
 from propensity.specs.errors import InputError
 from propensity.store.layout import Layout
-from propensity.tables.atomic import read_json, whole, write_json
+from propensity.tables.atomic import atomic_file, read_json, write_json
 
 CHAMPION = "champion.json"
 
@@ -31,7 +31,7 @@ class Versions:
 
     def add(self, write: Callable[[Path], None]) -> int:
         number = max(self.numbers(), default=0) + 1
-        with whole(self.path(number)) as draft:
+        with atomic_file(self.path(number)) as draft:
             write(draft)
         return number
 

@@ -17,7 +17,7 @@ DRAFT_MARK = ".draft-"
 
 
 @contextmanager
-def whole(target: Path) -> Iterator[Path]:
+def atomic_file(target: Path) -> Iterator[Path]:
     """Yield a path to write a file or a new folder at; it becomes `target` if the block finishes."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with scratch(target.parent) as folder:
@@ -36,8 +36,8 @@ def _flush(draft: Path) -> None:
 
 
 @contextmanager
-def whole_folder(target: Path) -> Iterator[Path]:
-    """Like `whole`, for a folder that may be there already. Readers call `restore_folder` first."""
+def atomic_folder(target: Path) -> Iterator[Path]:
+    """Like `atomic_file`, for a folder that may be there already. Readers call `restore_folder` first."""
     with scratch(target.parent) as folder:
         draft = folder / target.name
         draft.mkdir()
@@ -94,7 +94,7 @@ def scratch(parent: Path) -> Iterator[Path]:
 
 
 def write_text(target: Path, text: str) -> None:
-    with whole(target) as draft:
+    with atomic_file(target) as draft:
         draft.write_text(text, encoding="utf-8", newline="\n")
 
 

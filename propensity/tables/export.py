@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from propensity.specs.errors import InputError, shorten
 from propensity.tables import codes
-from propensity.tables.atomic import whole, whole_folder
+from propensity.tables.atomic import atomic_file, atomic_folder
 
 EXCEL_ROWS = 1_048_576
 EXCEL_CELL_CHARACTERS = 32_767
@@ -43,7 +43,7 @@ def export(batches: Iterable[pa.Table], out: Path, ids: Sequence[str] = ()) -> i
             rows += len(batch)
             yield batch if batch.schema == first.schema else batch.cast(first.schema)
 
-    with (whole_folder if out.is_dir() else whole)(out) as draft:
+    with (atomic_folder if out.is_dir() else atomic_file)(out) as draft:
         if draft.is_dir():
             (draft / "_SUCCESS").touch()
             draft /= f"part{out.suffix}"

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from propensity.model.cut_model import make_cut_model
 from propensity.model.files import load_model
 from propensity.model.model import Model
-from propensity.model.offer import make_offer
 from propensity.scoring.population import Population
 from propensity.scoring.scores import Tally, stream_scores
 from propensity.specs.company import Company
@@ -65,7 +65,7 @@ class Scorer:
             Product.model_validate(terms["product"]),
             Company.model_validate({"channels": terms["channels"]}),
         )
-        self._offer = make_offer(terms["name"], 0, load_model(folder), product, company)
+        self._cut_model = make_cut_model(terms["name"], 0, load_model(folder), product, company)
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """The rows that `score --table` would write."""
@@ -76,8 +76,8 @@ class Scorer:
         )
         ids = self._terms["ids"] if all(map(table.lookup, self._terms["ids"])) else []
         reader = TypedReader(table, Place.model_construct(missing=self._terms["missing"]))
-        population = Population(reader, self._offer.model, ids, self._terms["date"], may_be_empty=True)
-        scores = pa.concat_tables(stream_scores(self._offer, population, Tally(self._offer.name)))
+        population = Population(reader, self._cut_model.model, ids, self._terms["date"], may_be_empty=True)
+        scores = pa.concat_tables(stream_scores(self._cut_model, population, Tally(self._cut_model.name)))
         return pa.table([codes.plain(column) for column in scores.columns], scores.column_names).to_pandas()
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from propensity.model import files
-from propensity.model.offer import make_offer
+from propensity.model.cut_model import make_cut_model
 from propensity.reporting.pages import read_summary, write_product_page
 from propensity.reporting.product_charts import still_charts
 from propensity.reporting.summary import summarise
@@ -97,7 +97,7 @@ def _fill_run(client: Any, run: str, layout: Layout, versions: Versions, number:
     summary = read_summary(layout, name)
     if not summary or summary["version"] != number:
         summary = summarise(
-            make_offer(name, number, model, product, layout.company),
+            make_cut_model(name, number, model, product, layout.company),
             files.load_evidence(folder),
             product,
             layout.company,

@@ -15,7 +15,7 @@ from propensity.training.encoding import Encoded
 MOST_ROWS = 60_000
 
 
-def with_and_without(
+def ablate(
     names: list[str], encoded: Encoded, known: Sample, folds: NDArray[np.int64], others: Dataset
 ) -> dict[str, Any]:
     """ROC AUC by split. The same quick model on both sides makes the comparison fair, not the figures the blend's."""

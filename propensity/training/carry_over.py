@@ -46,7 +46,7 @@ def _in_each_slot(model: Model, features: pa.Table, day: Any) -> Floats:
     return model.probabilities(encode(model.features, features, day, later=model.channel)[0], slots)
 
 
-def deep_enough_for(model: Model, features: pa.Table, day: Any) -> Model:
+def deepened_for_recall(model: Model, features: pa.Table, day: Any) -> Model:
     """Thresholds lowered wherever today's customers need it to reach the recall that each one stands for.
 
     When a product is bought once, its likeliest buyers drain away, and yesterday's threshold keeps less and less.

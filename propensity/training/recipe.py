@@ -24,7 +24,7 @@ from propensity.specs.errors import InputError
 from propensity.specs.product import Product
 from propensity.tables import codes
 from propensity.tables.threads import cores
-from propensity.training.ablation import with_and_without
+from propensity.training.ablation import ablate
 from propensity.training.calibrate import Scored, carried_over, choose_method, fit_calibration
 from propensity.training.calibrators import METHODS, Method, own_class
 from propensity.training.encoding import Encoded, fit_encoding
@@ -78,7 +78,7 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage) -> 
             in_folds, visible = screen(candidates, known.labels, folds, channel, selected.kept)
         blend = fit_blend(in_folds.bins, known.labels, folds, product.seed, visible)
         measured = blend.of_folds() if in_folds is chosen else blend.refit(chosen.bins, known.labels)
-        affinity = with_and_without(
+        affinity = ablate(
             [name for name in dataset.kinds if name.startswith("affinity_")], chosen, known, folds, others
         )
         stage("refitting on all rows")

@@ -25,8 +25,8 @@ from propensity.engines.ordering import keep_numbered
 from propensity.engines.parts import Parts
 from propensity.store.cache import sweep
 from propensity.store.fingerprints import digest
-from propensity.tables.atomic import whole_folder
-from propensity.warehouse.blocks import Attachment, Block, Spine
+from propensity.tables.atomic import atomic_folder
+from propensity.warehouse.feature_source import Attachment, FeatureSource, Spine
 from propensity.warehouse.logs import Log, day_date, day_number
 from propensity.warehouse.percentiles import ARRAYS, Arrays, Percentiles, Seen, fit
 
@@ -141,7 +141,7 @@ class Tastes:
         found = make()
         with suppress(OSError):  # a read-only workspace can still be scored
             sweep(self._cache)
-            with whole_folder(folder) as draft:
+            with atomic_folder(folder) as draft:
                 for name, array in found.items():
                     np.save(draft / name, array)
             return stored()
@@ -172,7 +172,7 @@ def _score_part(tastes: Parts, asked: Parts, fits: list[list[Percentiles]], mont
     asked.write("scores", part, pa.table({"id": rows["customer"], "day": rows["day"], **found}))
 
 
-class AffinityScores(Block):
+class AffinityScores(FeatureSource):
     name = label = "affinity"
 
     def __init__(self, tastes: Callable[[], Tastes], methods: Sequence[str], product_keys: list[str]) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from propensity.specs.data import FeatureTable, Published
 from propensity.tables.table import is_unnamed, name_key
 from propensity.tables.typed import stored_kind
-from propensity.warehouse.blocks import Attachment, Block, Key, Spine
+from propensity.warehouse.feature_source import Attachment, FeatureSource, Key, Spine
 from propensity.warehouse.logs import Log, day_date, day_number, read_log
 from propensity.warehouse.matching import check_match
 from propensity.warehouse.publication import known_before, usable_from
@@ -21,7 +21,7 @@ LOG_WINDOWS = (7, 30, 90, 365)
 LATE_DAYS, UNUSABLE_DAYS = 7, 90
 
 
-class Events(Block):
+class Events(FeatureSource):
     """Counts and recency, and for each value its sum and mean."""
 
     def __init__(
@@ -90,7 +90,7 @@ class Events(Block):
         on = f"{{t}}.id = {self._key.of('s.customer')} AND {{t}}.day = s.day"
         return Attachment(engine.keep("summary", query), on, [aggregates[name][1] for name in columns])
 
-    def sightings(self, through: date) -> str | None:
+    def first_seen(self, through: date) -> str | None:
         log, spec = self._log, self._published
         if not self._key.is_whole:
             return None

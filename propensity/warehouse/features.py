@@ -12,17 +12,19 @@ import pyarrow as pa
 from propensity.engines.base import Engine
 from propensity.specs.errors import InputError, suggestion
 from propensity.tables.table import name_key, taken
-from propensity.warehouse.blocks import Attachment, Block, Spine
+from propensity.warehouse.feature_source import Attachment, FeatureSource, Spine
 
 # Columns of the training table that are not features.
 RESERVED = ("date", "channel", "label", "split")
 
-Origin = tuple[str, str]  # a block's name, and its own name for the column
+Origin = tuple[str, str]  # a feature source's name, and its own name for the column
 
 
-def catalogue(blocks: Iterable[Block], day: date, customer_id: list[str]) -> dict[str, Origin]:
+def catalogue(feature_sources: Iterable[FeatureSource], day: date, customer_id: list[str]) -> dict[str, Origin]:
     """Every feature under its own name, or as table.name where that name is not its alone."""
-    origins = [(block.name, column) for block in blocks for column in block.columns(day)]
+    origins = [
+        (feature_source.name, column) for feature_source in feature_sources for column in feature_source.columns(day)
+    ]
     uses = Counter(name_key(name) for name in (*RESERVED, *customer_id, *(column for _, column in origins)))
     return {
         column if uses[name_key(column)] == 1 else f"{table}.{column}": (table, column) for table, column in origins
@@ -45,7 +47,7 @@ class Joined:
     engine: Engine
     query: str
     aliases: dict[Origin, str]
-    found: dict[str, int]  # by block: how many of the spine's customers and days it knew
+    found: dict[str, int]  # by source: how many of the spine's customers and days it knew
     parts: list[str]
 
     def release(self) -> None:
@@ -53,16 +55,16 @@ class Joined:
 
 
 def _attached(
-    blocks: Mapping[str, Block], spine: Spine, origins: Iterable[Origin]
+    feature_sources: Mapping[str, FeatureSource], spine: Spine, origins: Iterable[Origin]
 ) -> Iterator[tuple[str, Attachment, dict[Origin, str]]]:
-    """Each block's name, its attachment, and SQL for each of its features."""
-    by_block: dict[str, list[str]] = {}
+    """Each source's name, its attachment, and SQL for each of its features."""
+    by_source: dict[str, list[str]] = {}
     for table, column in dict.fromkeys(origins):
-        by_block.setdefault(table, []).append(column)
-    for table, columns in by_block.items():
-        if table not in blocks:
+        by_source.setdefault(table, []).append(column)
+    for table, columns in by_source.items():
+        if table not in feature_sources:
             raise InputError(f'The model uses the feature table "{table}", which is gone. Restore it, or build again.')
-        attached, values = blocks[table].attach(spine, columns), {}
+        attached, values = feature_sources[table].attach(spine, columns), {}
         for number, (column, default) in enumerate(zip(columns, attached.defaults, strict=True)):
             value = f"{attached.relation}.f{number}"
             values[table, column] = f"COALESCE({value}, {default})" if default else value
@@ -73,21 +75,23 @@ def _left_join(attached: Attachment) -> str:
     return f"LEFT JOIN {attached.relation} ON {attached.on.replace('{t}', attached.relation)}"
 
 
-def _refuse_duplicates(block: Block, spine: Spine) -> NoReturn:
+def _refuse_duplicates(feature_source: FeatureSource, spine: Spine) -> NoReturn:
     """A join must never add rows."""
-    block.check_keys(spine.days)
-    raise InputError(f"{block.label}: has duplicate keys. Run `propensity check`.")
+    feature_source.check_keys(spine.days)
+    raise InputError(f"{feature_source.label}: has duplicate keys. Run `propensity check`.")
 
 
-def join_features(engine: Engine, blocks: Mapping[str, Block], spine: Spine, origins: Iterable[Origin]) -> Joined:
+def join_features(
+    engine: Engine, feature_sources: Mapping[str, FeatureSource], spine: Spine, origins: Iterable[Origin]
+) -> Joined:
     selects, joins, aliases, found, parts = ["s.*"], [], {}, {}, []
-    for table, attached, values in _attached(blocks, spine, origins):
+    for table, attached, values in _attached(feature_sources, spine, origins):
         parts.append(name := attached.relation)
         rows, found[table] = engine.rows(
             f"SELECT SUM(n) AS n, COUNT(*) AS ids FROM (SELECT COUNT(*) AS n FROM {name} GROUP BY id, day) AS t"
         )[0]
         if (rows or 0) > found[table]:
-            _refuse_duplicates(blocks[table], spine)
+            _refuse_duplicates(feature_sources[table], spine)
         joins.append(_left_join(attached))
         for number, (origin, value) in enumerate(values.items()):
             aliases[origin] = f"{name}_f{number}"
@@ -98,21 +102,21 @@ def join_features(engine: Engine, blocks: Mapping[str, Block], spine: Spine, ori
 
 
 def fetch_features(
-    engine: Engine, blocks: Mapping[str, Block], spine: Spine, origins: Iterable[Origin]
+    engine: Engine, feature_sources: Mapping[str, FeatureSource], spine: Spine, origins: Iterable[Origin]
 ) -> tuple[dict[Origin, pa.ChunkedArray], dict[str, int]]:
-    """The features in the order of the spine's `place`, which counts from 0; and how many rows each block knew.
+    """The features in the order of the spine's `place`, which counts from 0; and how many rows each source knew.
 
-    Lining the blocks up here takes far less time than joining and sorting very wide rows in the engine.
+    Lining the sources up here takes far less time than joining and sorting very wide rows in the engine.
     """
     size, columns, found = engine.count(spine.relation), dict[Origin, pa.ChunkedArray](), {}
-    for table, attached, values in _attached(blocks, replace(spine, once=True), origins):
+    for table, attached, values in _attached(feature_sources, replace(spine, once=True), origins):
         selects = "".join(f", {value} AS f{number}" for number, value in enumerate(values.values()))
         known = f"{attached.relation}.id IS NOT NULL AS known"
-        with blocks[table].reading(engine):
+        with feature_sources[table].reading(engine):
             rows = engine.fetch(f"SELECT s.place, {known}{selects} FROM {spine.relation} AS s {_left_join(attached)}")
         engine.drop(attached.relation)
         if len(rows) > size:
-            _refuse_duplicates(blocks[table], spine)
+            _refuse_duplicates(feature_sources[table], spine)
         order = np.empty(size, np.int64)
         order[rows["place"].to_numpy()] = np.arange(size)
         columns.update(zip(values, taken(rows.drop_columns(["place", "known"]), order).columns, strict=True))

@@ -1,8 +1,10 @@
 """Tables with a row for each customer: dated snapshots, and static ones."""
 
 from collections.abc import Sequence
+from copy import copy
 from datetime import date
 from functools import cached_property
+from typing import Self
 
 import pyarrow as pa
 
@@ -10,7 +12,7 @@ from propensity.engines import sql
 from propensity.specs.data import Published
 from propensity.specs.errors import InputError, listing
 from propensity.tables.table import is_unnamed, name_key
-from propensity.warehouse.blocks import Attachment, Block, Key, Spine
+from propensity.warehouse.feature_source import Attachment, FeatureSource, Key, Spine
 from propensity.warehouse.logs import day_date, day_number
 from propensity.warehouse.matching import check_match
 from propensity.warehouse.publication import Calendar, Partition
@@ -21,7 +23,7 @@ from propensity.warehouse.staging import Needs
 CHECKED_TOGETHER = 12
 
 
-class Snapshots(Block):
+class Snapshots(FeatureSource):
     """Each day is mapped to its partition first, which makes the join a plain one on any engine."""
 
     def __init__(
@@ -31,6 +33,13 @@ class Snapshots(Block):
         self._sources, self._engine, self.spec, self._features = sources, sources.engine, spec, features
         own = [column for column in key if name_key(column) != name_key(spec.partition_col_name or "")]
         self.key = Key(own, sources.layout.company.customer_id, spec.label)
+        self._texts: Sequence[str] = ()
+
+    def with_texts(self, columns: Sequence[str]) -> Self:
+        """The same table, which attaches these columns as they are written: a phone number is not a quantity."""
+        table = copy(self)
+        table._texts = columns
+        return table
 
     @cached_property
     def calendar(self) -> Calendar | None:
@@ -88,7 +97,9 @@ class Snapshots(Block):
         mapping = pa.table({"day": pa.array(used, pa.int32()), "part": pa.array(parts, pa.int32())})
         return list(dict.fromkeys(filter(None, used.values()))), self._engine.table("calendar", mapping)
 
-    def attach(self, spine: Spine, columns: Sequence[str], needs: Needs | None = None) -> Attachment:
+    def attach(self, spine: Spine, columns: Sequence[str]) -> Attachment:
+        texts = {name_key(name) for name in self._texts}
+        needs = Needs([name for name in columns if name_key(name) in texts], others=columns)
         partitions, mapping = self.by_day(spine.days)
         wanted = f"SELECT DISTINCT {self.key.of('customer')} AS id, day FROM {spine.relation}"
         query = f"""
@@ -101,7 +112,7 @@ class Snapshots(Block):
             relation = (self._engine.view if spine.once else self._engine.keep)("snapshot", query)
         return Attachment(relation, on, [None] * len(columns))
 
-    def sightings(self, through: date) -> str | None:
+    def first_seen(self, through: date) -> str | None:
         if not self.key.is_whole or not self.calendar:
             return None
         published = self.calendar.published(through)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from propensity.engines import sql
 from propensity.engines.base import Engine
-from propensity.engines.rules import Rule
+from propensity.engines.expressions import Expression
 from propensity.specs.errors import InputError, listing
 from propensity.specs.source import Join, Place, Source
 from propensity.store.cache import sweep
@@ -59,8 +59,10 @@ class Sources:
 
     def open(self, source: Source, needs: Needs, only: Only | None = None) -> Relation:
         """`only` saves reading where it can; the caller still filters."""
-        where = Rule(source.where, f"{source.label}: where") if source.where else None
-        computed = {name: Rule(text, f"{source.label}: the column {name},") for name, text in source.columns.items()}
+        where = Expression(source.where, f"{source.label}: where") if source.where else None
+        computed = {
+            name: Expression(text, f"{source.label}: the column {name},") for name, text in source.columns.items()
+        }
         used = [name for rule in (where, *computed.values()) if rule for name in rule.columns]
         # A computed column that merely renames another passes its role on.
         renamed = [rule.columns[0] for name, rule in computed.items() if rule.is_column and needs.role(name) == "texts"]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from propensity.tables import codes, dates
-from propensity.tables.atomic import whole
+from propensity.tables.atomic import atomic_file
 from propensity.tables.table import name_key
 from propensity.tables.threads import in_threads
 from propensity.tables.typed import TypedReader
@@ -62,7 +62,7 @@ def stage(reader: TypedReader, needs: Needs, path: Path) -> None:
     columns = dict(zip(wanted, in_threads(typed, wanted), strict=True))
     if needs.in_order:
         columns[POSITION] = pa.arange(0, len(cells))
-    with whole(path) as draft:
+    with atomic_file(path) as draft:
         pq.write_table(pa.table(columns), draft, row_group_size=122_880)
 
 

@@ -12,8 +12,8 @@ from propensity.specs.product import Product
 from propensity.store.layout import COMPANY_FILE, Layout
 from propensity.tables import codes
 from propensity.warehouse.affinity import AUTOMATIC, AffinityScores, Tastes
-from propensity.warehouse.blocks import Block, Key
 from propensity.warehouse.events import Events, events_table
+from propensity.warehouse.feature_source import FeatureSource, Key
 from propensity.warehouse.logs import Log, read_log
 from propensity.warehouse.matching import Side, check_match
 from propensity.warehouse.snapshots import Snapshots
@@ -90,7 +90,9 @@ class Warehouse:
                 self._matches[first, other] = check_match(self.engine, other, first)
         return {other[0]: self._matches[first, other] for other in others}
 
-    def _history(self, name: str, spec: Contacts | Purchases | None, only: Callable[[Log], str]) -> dict[str, Block]:
+    def _history(
+        self, name: str, spec: Contacts | Purchases | None, only: Callable[[Log], str]
+    ) -> dict[str, FeatureSource]:
         if spec is None:
             return {}
         key = Key(self.company.customer_id, self.company.customer_id, COMPANY_FILE)
@@ -98,22 +100,22 @@ class Warehouse:
         return {name: Events(name, spec.label, partial(self.log, spec), key, lambda: values, only=only)}
 
     @cached_property
-    def shared_blocks(self) -> dict[str, Block]:
+    def shared_feature_sources(self) -> dict[str, FeatureSource]:
         """The features that are the same for every product."""
-        blocks: dict[str, Block] = {
+        feature_sources: dict[str, FeatureSource] = {
             name: events_table(self.sources, spec)
             if spec.kind == "events"
             else Snapshots(self.sources, name, spec, spec.primary_key, spec.features)
             for name, spec in self.layout.feature_tables.items()
         }
         for name in ("purchases", "contacts"):
-            blocks |= self._history(f"all_{name}", getattr(self.company, name), lambda log: "TRUE")
-        return blocks
+            feature_sources |= self._history(f"all_{name}", getattr(self.company, name), lambda log: "TRUE")
+        return feature_sources
 
-    def product_blocks(self, name: str, product: Product) -> dict[str, Block]:
-        keys, blocks = product_keys(name, product), dict[str, Block]()
+    def product_feature_sources(self, name: str, product: Product) -> dict[str, FeatureSource]:
+        keys, feature_sources = product_keys(name, product), dict[str, FeatureSource]()
         for log in ("purchases", "contacts"):
-            blocks |= self._history(f"product_{log}", getattr(product, log), lambda log: log.about(keys))
+            feature_sources |= self._history(f"product_{log}", getattr(product, log), lambda log: log.about(keys))
         catalogue = (
             self.company.purchases if self.company.purchases and self.company.purchases.product else product.purchases
         )
@@ -123,8 +125,10 @@ class Warehouse:
             ]
             for method in set(methods) - set(AUTOMATIC):
                 self._check_method(name, method)
-            blocks["affinity"] = AffinityScores(partial(self._tastes_in, catalogue), list(dict.fromkeys(methods)), keys)
-        return blocks
+            feature_sources["affinity"] = AffinityScores(
+                partial(self._tastes_in, catalogue), list(dict.fromkeys(methods)), keys
+            )
+        return feature_sources
 
     def _check_method(self, product: str, method: str) -> None:
         from propensity.affinity.methods import make_method

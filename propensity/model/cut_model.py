@@ -1,0 +1,117 @@
+"""A cutoff rule, worked out for one model."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from propensity.evaluation.cutoffs import CutoffCurve
+from propensity.evaluation.ranking import Floats
+from propensity.model.model import Model
+from propensity.specs.company import Company
+from propensity.specs.errors import InputError, listing
+from propensity.specs.product import Cutoff, Product
+
+
+@dataclass(frozen=True)
+class CutModel:
+    """A product as it is offered today: its model, channels and cutoff. None of this needs retraining."""
+
+    name: str
+    version: int
+    model: Model
+    rule: Cutoff
+    channels: list[str | None]  # those to offer; [None] for a product with no channels
+    positions: NDArray[np.int32]  # of those channels, in the model
+    restricted: bool  # the spec lists the channels
+    curve: CutoffCurve
+    depth: float | None  # the share of a population like the training one that is inside; None for profit
+    thresholds: Floats  # for each offered channel, when customers are scored in all of them
+    own_thresholds: Floats  # for each channel position, when rows come with a channel
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether the cutoff is a number of rows, and so cannot be known one row at a time."""
+        return self.rule.rule in ("top", "share")
+
+    def size(self, candidates: int) -> int:
+        return min(self.rule.top or max(int((self.rule.share or 1) * candidates + 0.5), 1), candidates)
+
+    @property
+    def promise(self) -> float | None:
+        return self.rule.promised_recall if self.rule.rule == "recall" else None
+
+
+def make_cut_model(
+    name: str, version: int, model: Model, product: Product, company: Company, curve: CutoffCurve | None = None
+) -> CutModel:
+    """`curve` stands in for the model's own, to try the rule on another model's scores."""
+    if model.predicts_uplift != (product.objective == "uplift"):
+        raise InputError(f'"{name}" has another `objective:` than its model. Run `propensity build {name}` first.')
+    rule, where, slots = product.cutoff, f"products/{name}.yaml", len(model.calibration.curves)
+    treated = [name for at, name in enumerate(model.channels) if at != model.control_position]
+    channels: list[str | None] = [*(product.channels or treated or ([] if product.table else company.channels))] or [
+        None
+    ]
+    positions = model.channel_positions(pa.array(channels, pa.string()))
+    if (
+        model.channel
+        and product.channels
+        and (unknown := (positions > len(model.channels)) | (positions == model.control_position)).any()
+    ):
+        raise InputError(
+            f'{where}: `channels:` has "{channels[unknown.argmax()]}", in which nobody was contacted, so the model '
+            f"cannot score it. Choose from {listing(treated)}."
+        )
+    if model.channel:
+        positions, first = np.unique(positions, return_index=True)
+        channels = [channels[at] for at in first]
+    usual = curve or (model.channel_curve if model.origins else model.cutoff_curve)
+    cut_model = partial(CutModel, name, version, model, rule, channels, positions, bool(product.channels), usual)
+    if rule.profit:
+        if product.margin is None:
+            raise InputError(f"{where}: a profit cutoff needs the profit on one sale. Add a line such as `margin: 12`.")
+        thresholds = (
+            np.array(
+                [
+                    contact_cost(channel, product, company, where, 0 if model.predicts_uplift else None)
+                    for channel in channels
+                ]
+            )
+            / product.margin
+        )
+        own = np.full(slots, thresholds.max())  # a channel that is not offered gets the strictest
+        np.minimum.at(own, positions, thresholds)
+        return cut_model(None, thresholds, own)
+    offered = positions.tolist() if product.channels else None
+    depth, by_channel = _depth(rule, usual, model.customers, offered), curve or model.channel_curve
+    if depth == 0 and not curve:
+        raise InputError(
+            f"{where}: no list reaches a lift of {rule.lift:g}; the best is {np.floor(usual.best_lift() * 10) / 10}. "
+            "Ask for a lower lift, or choose by recall, share or top."
+        )
+    everywhere = np.broadcast_to(by_channel.thresholds_at(_depth(rule, by_channel, model.customers, offered)), slots)
+    return cut_model(depth, everywhere[positions], np.broadcast_to(usual.thresholds_at(depth), slots))
+
+
+def _depth(rule: Cutoff, curve: CutoffCurve, customers: int, channels: list[int] | None) -> float:
+    if rule.lift:
+        return curve.depth_for_lift(rule.lift)
+    if rule.top:
+        return min(rule.top / customers, 1)
+    return rule.share or curve.depth_for_recall(rule.promised_recall, rule.confidence, channels)
+
+
+def contact_cost(
+    channel: str | None, product: Product, company: Company, where: str, default: float | None = None
+) -> float:
+    spec = company.channel(channel)
+    cost = spec.cost if spec and spec.cost is not None else product.cost
+    if cost is None and default is not None:
+        return default
+    if cost is None:
+        in_channel = f", or `channels: {{{channel}: {{cost: 0.04}}}}` to propensity.yaml" if channel else ""
+        raise InputError(f"{where}: profit needs the cost of one contact. Add `cost: 0.04` here{in_channel}.")
+    return cost

@@ -1,0 +1,1 @@
+"""From customers to a list: candidates, scores, rules, cutoff, choice and delivery."""

@@ -1,0 +1,85 @@
+"""What every kind of feature table has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import date
+
+from propensity.engines import sql
+from propensity.engines.base import Engine
+from propensity.specs.errors import InputError, listing
+from propensity.tables.table import name_key
+
+
+@dataclass(frozen=True)
+class Spine:
+    """Rows that want features. `relation` has at least `customer` and `day`."""
+
+    relation: str
+    days: Sequence[int]
+    once: bool = False  # its features will be read just once, so they need not be stored
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A relation to left-join to the spine, which is `s` in `on`. It has `found`, and f0, f1... as asked for."""
+
+    relation: str
+    on: str  # with {t} for the relation's alias
+    defaults: Sequence[str | None]  # for rows that find nothing: a count is 0, and most things are unknown
+
+
+class FeatureSource(ABC):
+    name: str
+    label: str  # for messages
+
+    @abstractmethod
+    def columns(self, day: date) -> list[str]:
+        """The features that it offered on that day."""
+
+    @abstractmethod
+    def attach(self, spine: Spine, columns: Sequence[str]) -> Attachment: ...
+
+    def reading(self, engine: Engine) -> AbstractContextManager[None]:
+        return engine.blaming(f"{self.label}: cannot be read", "Check that its files are whole and alike.")
+
+    def first_seen(self, through: date) -> str | None:
+        """A query of `customer` and `day`: the first day on which this table showed that they exist."""
+        return None
+
+    def check_ids(self, known: tuple[str, str], days: Sequence[int] | None = None) -> float | None:
+        """The share of its ids that match those of `known`; an error if almost none do."""
+        return None
+
+    def check_keys(self, days: Sequence[int] | None = None) -> None:  # noqa: B027
+        """An error if the table has two rows where it may have one."""
+
+    def lateness(self, day: date) -> tuple[bool, str] | None:
+        """What is late on that day, and whether so late that its features are all missing."""
+        return None
+
+
+class Key:
+    """A table's primary key, which is the customer id or some of its parts."""
+
+    def __init__(self, columns: list[str], customer_id: list[str], where: str) -> None:
+        parts, own = [name_key(name) for name in customer_id], [name_key(name) for name in columns]
+        self._parts = len(parts)
+        if set(own) <= set(parts):
+            self._positions = sorted(map(parts.index, own))
+            self.columns = [columns[own.index(parts[position])] for position in self._positions]
+        elif len(own) == len(parts) and not set(own) & set(parts):  # the same id under another name
+            self._positions, self.columns = list(range(len(parts))), columns
+        else:
+            raise InputError(
+                f"{where}: `primary_key:` is {listing(columns)}, but can only be the customer id, {listing(customer_id)}, "
+                "or a part of it. For several rows to a customer, use `kind: events`, or pick one with `where:`."
+            )
+        self.is_whole = len(own) == len(parts)
+
+    def of(self, customer: str) -> str:
+        """SQL for this key, given SQL for the customer."""
+        if self.is_whole:
+            return customer
+        return sql.joined_key([sql.key_part(customer, position, self._parts) for position in self._positions])

@@ -1,0 +1,121 @@
+"""Against HiGHS on the whole problem."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.optimize import LinearConstraint, linprog, milp
+
+from propensity import InputError
+from propensity.campaign import allocation
+from propensity.campaign.partitions import PartitionedProblem
+from propensity.campaign.problem import Limit, Problem
+
+
+def allocate(problem, parts=1):
+    found = allocation.allocate(PartitionedProblem.of(problem, -(-len(problem.slots) // parts)))
+    return SimpleNamespace(choices=found.rule.choices(problem), bound=found.bound, prices=found.prices)
+
+
+def random_problem(seed, customers, products=4, channels=3, digits=12, binding=False):
+    draw, shape = np.random.default_rng(seed), (products, channels)
+    gains = draw.beta(1, 25, (customers, products, 1)) * draw.uniform(
+        0.5, 1.5, (customers, *shape) if digits > 2 else shape
+    )
+    costs = np.array([0.2, 0.05, 0.01])[:channels]
+    product, channel = np.indices(shape)
+    limits = [
+        Limit("the budget", costs[channel], customers * (0.02 if binding else draw.uniform(0.01, 0.1))),
+        Limit("the capacity", (channel == channels - 1) * 1.0, customers // 5),
+        Limit("the minimum", (product == 0) * -1.0, -(customers // (6 if binding else draw.integers(3, 12)))),
+        Limit("the maximum", (product == 1) * 1.0, customers // 8),
+    ]
+    margins = np.append(1, draw.uniform(4, 15, products - 1))
+    slots = draw.integers(1, 2 + seed % 3, customers).astype(np.int8)
+    return Problem(
+        gains.round(digits), draw.random(gains.shape) < 0.8, margins, costs, slots, np.ones(customers, bool), limits
+    )
+
+
+def whole_problem(problem):
+    customers, products, channels = np.nonzero(problem.open)
+    offers, ones = np.arange(len(customers)), np.ones(len(customers))
+    pairs = sparse.csr_array((ones, (customers * len(problem.margins) + products, offers)))
+    shared = sparse.csr_array([limit.use[products, channels] for limit in problem.limits])
+    each = sparse.csr_array((ones, (customers, offers)), shape=(len(problem.slots), len(offers)))
+    upper = np.concatenate([problem.bounds, problem.slots, np.ones(pairs.shape[0])])
+    return -problem.values(customers, products, channels), sparse.vstack([shared, each, pairs]), upper
+
+
+def checked_value(problem, choices):
+    customers, products = np.nonzero(choices >= 0)
+    channels = choices[customers, products]
+    assert problem.open[customers, products, channels].all()
+    assert (np.bincount(customers, minlength=len(choices)) <= problem.slots).all()
+    counted, values = problem.counted[customers], problem.values(customers, products, channels)
+    for limit in problem.limits:
+        assert limit.use[products, channels][counted].sum() <= limit.bound + 1e-9, limit.name
+    losing = (values < 0) & counted
+    assert not losing.any() or (
+        set(products[losing]) == {0} and (products[counted] == 0).sum() == -problem.limits[2].bound
+    )
+    return values[counted].sum()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_limit_holds_on_small_problems(seed):
+    problem = random_problem(seed, customers=[3, 12, 40, 300][seed % 4], digits=[12, 2][seed // 4 % 2])
+    (objective, matrix, upper), parts = whole_problem(problem), 3 if len(problem.slots) == 300 and seed > 16 else 1
+    best = milp(objective, integrality=1, bounds=(0, 1), constraints=LinearConstraint(matrix, ub=upper))
+    if not best.success:
+        with pytest.raises(InputError, match="the minimum cannot be met"):
+            allocate(problem, parts)
+        return
+    found = allocate(problem, parts)
+    assert checked_value(problem, found.choices) >= -best.fun - 0.005 * abs(best.fun)
+    assert found.bound >= -best.fun - 1e-6
+
+
+@pytest.mark.parametrize(
+    ("seed", "digits"), [(0, 12), (1, 12), (3, 2), (6, 1)], ids=["one offer", "two", "ties", "mostly ties"]
+)
+def test_large_problems_come_within_a_thousandth_of_the_optimum(seed, digits):
+    problem = random_problem(seed, 10_000, digits=digits, binding=True)
+    best = linprog(*whole_problem(problem), method="highs-ipm")
+    for found in (allocate(problem), allocate(problem, parts=7)):
+        assert checked_value(problem, found.choices) >= 0.999 * -best.fun
+        assert -best.fun - 1e-6 <= found.bound <= 1.001 * -best.fun
+        if digits > 2:
+            assert (found.prices[:3] > 0).all()
+            np.testing.assert_allclose(found.prices, -best.ineqlin.marginals[:4], rtol=0.05, atol=0.003)
+
+
+def test_limits_hold_when_the_sample_is_nothing_like_the_rest():
+    problem = random_problem(0, 4000, binding=True)
+    problem.open[:1000, 0] = False  # by the sample alone, the minimum could not be met
+    problem.gains[:1000] /= 10
+    best = linprog(*whole_problem(problem), method="highs-ipm")
+    assert checked_value(problem, allocate(problem, parts=4).choices) >= 0.999 * -best.fun
+
+
+def test_those_who_are_not_counted_get_the_same_rule_even_among_ties():
+    problem = random_problem(6, 20_000, digits=1, binding=True)
+    problem.counted[np.random.default_rng(0).random(20_000) < 0.4] = False
+    choices = allocate(problem, parts=3).choices
+    checked_value(problem, choices)
+    for channel in range(3):
+        np.testing.assert_allclose(
+            (choices[problem.counted] == channel).mean(0), (choices[~problem.counted] == channel).mean(0), atol=0.015
+        )
+
+
+@pytest.mark.parametrize("parts", [1, 4])
+def test_a_conflict_names_only_the_limits_in_it(parts):
+    problem = random_problem(0, 5000)
+    problem.limits[0], problem.limits[2] = (
+        Limit("the budget", problem.limits[0].use, 5),
+        Limit("the minimum", problem.limits[2].use, -600),
+    )
+    with pytest.raises(InputError, match=r"the minimum cannot be met within the budget\. At best, 100 contacts"):
+        allocate(problem, parts)

@@ -1,0 +1,190 @@
+"""The same work on both engines, and on a real standalone cluster on loopback."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from propensity import InputError
+from propensity.campaign import partitions
+from propensity.engines.parts import Parts
+from propensity.engines.spark import SparkEngine
+from propensity.scoring import distributed
+from propensity.warehouse import affinity
+from tests.support import dataset_of, edit_yaml, free_port, log_workspace, require, save, wait_for_port, write_yaml
+from tests.warehouse.test_time_properties import check_against_reference
+
+TODAY = "2026-03-01"
+KEY = ["customer_id", "product", "channel"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def spark_home():
+    require(shutil.which("java"), "Java")
+    yield Path(require(find_spec("pyspark"), "PySpark").origin).parent
+    from pyspark.sql import SparkSession
+
+    if session := SparkSession.getActiveSession():
+        session.stop()
+
+
+def on_both(workspace, work):
+    found = []
+    for engine in ("duckdb", "spark"):
+        edit_yaml(workspace.path / "propensity.yaml", engine=engine)
+        found.append(work())
+    return found
+
+
+def read_scores(path):
+    return pd.read_parquet(path).sort_values(KEY, ignore_index=True)
+
+
+def spy(monkeypatch, owner, name, note):
+    notes, original = [], getattr(owner, name)
+
+    def noting(self, *arguments):
+        result = original(self, *arguments)
+        notes.append(note(result, *arguments))
+        return result
+
+    monkeypatch.setattr(owner, name, noting)
+    return notes
+
+
+def test_spark_agrees_with_the_slow_reference(tmp_path):
+    check_against_reference(tmp_path, 4, "spark")
+
+
+def test_the_same_rows_labels_splits_and_features(telecom):
+    (local, counted), (on_spark, counted_too) = on_both(telecom, lambda: dataset_of(telecom, "video"))
+    pd.testing.assert_frame_equal(local, on_spark, check_dtype=False, rtol=1e-6)
+    assert counted.reconciliation == counted_too.reconciliation
+
+
+def test_the_same_model_scores_list_and_campaign(telecom, monkeypatch):
+    monkeypatch.setattr(partitions, "PART_CUSTOMERS", 2500)
+    monkeypatch.setattr(affinity, "PART_EVENTS", 4000)
+    monkeypatch.setattr(affinity, "FITTED_EVENTS", 2500)
+    monkeypatch.setattr(distributed, "INSPECTED_ROWS", 500)
+    fetched, loaded = (
+        spy(monkeypatch, SparkEngine, "fetch", lambda rows, _: len(rows)),
+        spy(monkeypatch, Parts, "load", lambda _, part, name: part),
+    )
+    (telecom.path / "products" / "roaming.yaml").unlink()
+    edit_yaml(telecom.path / "products" / "video.yaml", cutoff={"share": 0.4})
+    edit_yaml(telecom.path / "campaigns" / "march.yaml", products=None, volume=None, budget=10, capacity={"push": 300})
+
+    def work():
+        telecom.build(force=True)
+        fetched.clear(), loaded.clear()
+        scores = telecom.score(date=TODAY, out=telecom.path / f"{time.monotonic_ns()}.parquet")
+        listed = telecom.target_list("video", date=TODAY, keep=["has_phone"], out=telecom.path / "list.csv")
+        campaign = telecom.campaign("march")
+        sent = pd.concat(map(pd.read_csv, campaign.lists))
+        assert (sent.channel == "push").sum() == 300
+        assert 9.95 < campaign.outlook["cost"] <= 10 + 1e-9
+        return (read_scores(scores.path), pd.read_csv(listed.path), sent), (scores.products, listed)
+
+    (local, counts), (on_spark, counts_too) = on_both(telecom, work)
+    for tables in zip(local, on_spark, strict=True):
+        pd.testing.assert_frame_equal(*tables, atol=1e-6, rtol=0)
+    assert counts[0] == counts_too[0]
+    assert counts[1].left_off == counts_too[1].left_off
+    # Only the samples came to the driver.
+    assert max(fetched) < 3000 < counts[1].candidates
+    assert set(loaded) == {0}
+
+
+def test_a_catalogue_table_through_a_session_that_is_running_and_a_workers_error(tmp_path):
+    from pyspark.sql import SparkSession
+
+    workspace = log_workspace(
+        tmp_path, [("a", "2025-03-01", "sms")], [("a", "2025-12-31", 1)], company={"engine": "spark"}, suffix=".parquet"
+    )
+    dataset_of(workspace)
+    session = SparkSession.getActiveSession()
+    rows = save({"id": "a", "day": ["2025-02-01", "2025-04-01"], "x": [5, 6]}, tmp_path / "rows.parquet")
+    session.read.parquet(str(rows)).createOrReplaceGlobalTempView("profile")
+    write_yaml(tmp_path / "features" / "profile.yaml", {"bd_name": "global_temp", "partition_col_name": "day"})
+    assert list(dataset_of(workspace)[0].x) == [5]
+    save({"id": ["a"], "at": ["some day"], "amount": [1]}, tmp_path / "purchases.parquet")
+    with pytest.raises(InputError, match=r'^purchases\.parquet: column "at" holds "some day"'):
+        dataset_of(workspace)
+
+
+def test_a_cluster_finishes_with_one_of_two_workers_killed(telecom, spark_home, tmp_path):
+    expected, port = (
+        read_scores(telecom.score("video", date=TODAY, out=tmp_path / "expected.parquet").path),
+        free_port(),
+    )
+    environment = os.environ | {
+        "SPARK_HOME": str(spark_home),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_DAEMON_MEMORY": "512m",
+    }
+    environment["SPARK_MASTER_OPTS"] = "-Dspark.master.rest.enabled=false"
+    master = f"spark://127.0.0.1:{port}"
+    config = {"spark.driver.host": "127.0.0.1", "spark.executor.memory": "600m", "spark.sql.shuffle.partitions": "4"}
+    edit_yaml(telecom.path / "propensity.yaml", engine="spark", spark={"master": master, "config": config})
+
+    def kill(process):
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+    with ExitStack() as running:
+
+        def start(*command, **options):
+            process = subprocess.Popen(
+                list(map(str, command)), env=environment, cwd=tmp_path, start_new_session=True, **options
+            )
+            running.callback(kill, process)
+            return process
+
+        def daemon(name, *arguments):
+            own = [f"org.apache.spark.deploy.{name}", "--host", "127.0.0.1", "--webui-port", free_port(), *arguments]
+            return start(spark_home / "bin" / "spark-class", *own, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+        daemon("master.Master", "--port", port)
+        wait_for_port(port)
+        workers = [
+            daemon("worker.Worker", "--cores", 1, "--memory", "1g", "--work-dir", tmp_path / f"work{n}", master)
+            for n in range(2)
+        ]
+        with (tmp_path / "log").open("w") as log:
+            scoring = start(
+                sys.executable,
+                "-m",
+                "propensity",
+                "-C",
+                telecom.path,
+                "score",
+                "video",
+                "--date",
+                TODAY,
+                stdout=log,
+                stderr=log,
+            )
+
+        def has_worked(number):
+            return any(
+                path.read_text().count("Finished task") >= 3 for path in (tmp_path / f"work{number}").rglob("stderr")
+            )
+
+        while not (has_worked(0) and has_worked(1)):
+            assert scoring.poll() is None, (tmp_path / "log").read_text()
+            time.sleep(0.2)
+        kill(workers[0])
+        assert scoring.wait(timeout=300) == 0, (tmp_path / "log").read_text()
+    pd.testing.assert_frame_equal(
+        read_scores(telecom.path / "scores" / f"{TODAY}-video.parquet"), expected, atol=1e-6, rtol=0
+    )

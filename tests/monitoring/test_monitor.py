@@ -1,0 +1,140 @@
+"""A small shop whose customers' interest is known, watched from month to month."""
+
+import json
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from tests.support import command, contacts, log_workspace, metrics_of, save, write_yaml
+
+SIZE = 12_000
+
+
+class Shop:
+    def __init__(self, folder):
+        self.folder, self.draw = folder, np.random.default_rng(0)
+        self.people = pd.DataFrame(
+            {"id": np.arange(SIZE), "x": self.draw.normal(size=SIZE), "z": self.draw.normal(size=SIZE)}
+        )
+        self.sent, self.bought, self.log_odds = [], [], -3 + 1.3 * self.people.x
+        for month in (1, 2, 3):
+            self.contact(date(2025, month, 1), self.draw.choice(SIZE, 2500, replace=False))
+
+    @property
+    def truth(self):
+        return 1 / (1 + np.exp(-self.log_odds))
+
+    def contact(self, day, who):
+        self.sent += [(id, day, "sms") for id in who]
+        self.bought += [(id, day + timedelta(2), 1) for id in who[self.draw.random(len(who)) < self.truth[who]]]
+        self.today = (day + timedelta(32)).replace(day=1)
+        company = {
+            "purchases": {"complete_through": self.today - timedelta(1)},
+            "customers": {"path": "people.parquet"},
+            "channels": {"sms": {"cost": 0}},
+        }
+        product = {"repeat_after_days": 0, "margin": 1, "cutoff": {"recall": 0.8}, "selection": {"top": 2}}
+        self.workspace = log_workspace(
+            self.folder, self.sent, self.bought, product, company, ".parquet", people=({"kind": "static"}, self.people)
+        )
+
+    def campaign(self, explore):
+        name = f"{self.today:%B}"
+        write_yaml(self.folder / "campaigns" / f"{name}.yaml", {"date": self.today, "control": 0, "explore": explore})
+        self.contact(self.today, pd.read_csv(self.workspace.campaign(name, commit=True).lists[0]).id.to_numpy())
+
+    def scores(self):
+        return (
+            pd.read_parquet(self.workspace.score(date=self.today).path)
+            .astype({"id": int})
+            .sort_values("id", ignore_index=True)
+        )
+
+    def true_recall(self):
+        return self.truth[self.scores().selected].sum() / self.truth.sum()
+
+
+@pytest.fixture
+def shop(tmp_path):
+    shop = Shop(tmp_path)
+    shop.workspace.build()
+    return shop
+
+
+def test_a_targeted_list_looks_worse_and_raises_no_alarm(shop):
+    assert shop.workspace.monitor().products[0].live is None
+    shop.campaign(explore=0.05)
+    found = json.loads(command("-C", shop.folder, "monitor", "--retrain", "--json").stdout)["products"][0]
+    assert (found["verdict"], found["action"]) == ("fine", None)
+    assert found["live"]["roc_auc"] < metrics_of(shop.workspace)["test"]["roc_auc"] - 0.04
+    assert json.loads((shop.folder / "reports" / "monitor.json").read_bytes())["products"][0] == found
+
+
+def test_a_change_of_level_is_recalibrated_and_the_list_stays(shop):
+    shop.log_odds += 0.8
+    shop.campaign(explore=0.05)
+    before = shop.scores()
+    assert shop.workspace.monitor(retrain=True).products[0].verdict == "recalibrate"
+    after = shop.scores()
+    assert after.probability.mean() == pytest.approx(shop.truth.mean(), rel=0.12)
+    assert (after.selected == before.selected).mean() > 0.999
+    assert shop.workspace.monitor().products[0].verdict == "fine"
+
+
+def test_when_the_likeliest_buyers_drain_away_the_cutoff_goes_deeper(shop):
+    staying = (shop.people.x < 1) | (shop.people.id % 5 == 0)
+    save(shop.people[staying], shop.folder / "people.parquet")
+
+    def recall():
+        return shop.truth[staying].to_numpy()[shop.scores().selected].sum() / shop.truth[staying].sum()
+
+    assert recall() < 0.77
+    assert shop.workspace.monitor(retrain=True).products[0].verdict == "recalibrate"
+    assert recall() > 0.79
+
+
+def test_a_change_in_who_buys_is_retrained_from_the_new_rows(shop):
+    shop.log_odds = -3 + 1.3 * shop.people.z
+    shop.campaign(explore=0.2)
+    found = shop.workspace.monitor(retrain=True).products[0]
+    assert found.verdict == "retrain"
+    assert "replaces version 1" in found.action
+    assert roc_auc_score(shop.people.z > 1, shop.scores().probability) > 0.95
+
+
+def test_a_feature_that_shifts_or_empties_is_named(shop):
+    for values, reason in [
+        (shop.people.x + 1, '"x" has shifted'),
+        (shop.people.x.where(shop.people.id % 2 == 0), '"x" is missing for 50%'),
+    ]:
+        save(shop.people.assign(x=values), shop.folder / "people.parquet")
+        found = shop.workspace.monitor().products[0]
+        assert found.verdict == "retrain"
+        assert reason in " ".join(found.reasons)
+
+
+@pytest.mark.parametrize("explore", [0, 0.15])
+def test_retraining_on_our_own_lists_does_not_erode_recall(shop, explore):
+    first = shop.scores().selected.mean()
+    for _ in range(3):
+        shop.campaign(explore)
+    outcome = shop.workspace.build().products[0]
+    assert outcome.champion == 2
+    assert shop.true_recall() > 0.79
+    assert any("unverified" in warning for warning in outcome.warnings) == (not explore)
+    if not explore:
+        assert shop.scores().selected.mean() == pytest.approx(first, abs=0.03)
+
+
+def test_a_product_from_a_table_is_watched_on_a_newer_one(built):
+    assert "--table" in built.monitor().products[0].reasons[0]
+    newer = contacts(8000, 2)
+    assert built.monitor(table=save(newer, built.path / "newer.csv")).products[0].verdict == "fine"
+    found = built.monitor(
+        table=save(newer.assign(y=newer.y[::-1].to_numpy(), tariff="new"), built.path / "newer.csv")
+    ).products[0]
+    assert found.verdict == "retrain"
+    assert found.drift["features"]["tariff"]["unseen"] == 1

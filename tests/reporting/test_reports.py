@@ -1,0 +1,135 @@
+import json
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from sklearn import metrics as reference
+
+from propensity.api import build
+from propensity.model import files
+from propensity.model.features import encode
+from propensity.reporting.verdict import percent
+from tests.support import contacts, edit_product, metrics_of, open_page, scores_of, table_workspace, write_yaml
+
+
+@pytest.mark.parametrize("width", [1200, 380])
+def test_every_page_draws_offline_and_fits_the_screen(browser, telecom, width):
+    write_yaml(telecom.path / "campaigns" / "past.yaml", {"date": "2026-02-01", "budget": 40, "explore": 0.2})
+    telecom.campaign("past", commit=True), telecom.readout("past"), telecom.monitor()
+    pages = sorted((telecom.path / "reports").rglob("*.html"))
+    assert len(pages) == 6
+    for path in pages:
+        page, faults = open_page(browser, path, width)
+        assert faults == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert path.stat().st_size < 3_000_000
+        assert "10000123" not in path.read_text(encoding="utf-8")
+        for link in page.eval_on_selector_all("a", "links => links.map(link => link.getAttribute('href'))"):
+            assert (path.parent / link).exists()
+
+
+def test_the_explorer_and_the_tables_show_the_figures_of_metrics_json(browser, telecom):
+    metrics = metrics_of(telecom, "roaming")
+    page, faults = open_page(browser, telecom.path / "reports" / "roaming" / "index.html")
+    assert page.inner_text(".verdict") == metrics["verdict"]
+    assert page.locator(".checks li").count() == 7
+    assert all(f"{metrics[split]['roc_auc']:.3f}" in page.inner_text("#figures") for split in ("test", "oot"))
+    assert "cutoff" in page.inner_text("#chart-gains")
+
+    def shown(figure):
+        return page.inner_text(f"[data-figure={figure}]")
+
+    page.fill("#depth", "25")
+    curve = metrics["test"]["curve"]
+    assert [shown(name) for name in ("recall", "lift", "profit")] == [
+        percent(curve["recall"][24]),
+        f"{curve['lift'][24]:.2f}",
+        f"{curve['profit'][24]:,.0f}",
+    ]
+    assert shown("yaml") == "cutoff: {share: 0.25}"
+    drawn = page.inner_html("#chart-gains")
+    page.select_option("#split", "Out of time"), page.select_option("#channel", "sms")
+    assert shown("recall") == percent(metrics["oot"]["channels"]["sms"]["curve"]["recall"][24])
+    page.wait_for_function("drawn => document.getElementById('chart-gains').innerHTML != drawn", arg=drawn)
+    assert faults == []
+
+
+def test_the_index_sorts_and_keeps_a_failure_in_view(browser, telecom):
+    write_yaml(telecom.path / "products" / "absent.yaml", {})
+    telecom.build(), telecom.build("video")
+    page, _ = open_page(browser, telecom.path / "reports" / "index.html")
+    assert "failed" in page.inner_text("tbody tr")
+    by_lift = sorted(["roaming", "video"], key=lambda name: metrics_of(telecom, name)["test"]["roc_auc"])
+    for expected in (by_lift[1], by_lift[0]):
+        page.click("text=AUC")
+        assert page.locator("tbody a").last.get_attribute("href").startswith(expected)
+
+
+def test_reported_figures_agree_with_scikit_learn(built):
+    held, test = files.load_evidence(built.path / "models" / "offer" / "v1").held_out, metrics_of(built)["test"]
+    for name, metric in {
+        "roc_auc": reference.roc_auc_score,
+        "pr_auc": reference.average_precision_score,
+        "brier": reference.brier_score_loss,
+    }.items():
+        assert test[name] == pytest.approx(metric(held.labels, held.probabilities, sample_weight=held.weights))
+    false_positives, recalls, _ = reference.roc_curve(held.labels, held.probabilities, sample_weight=held.weights)
+    np.testing.assert_allclose(
+        np.interp(test["curve"]["false_positive_rate"], false_positives + np.arange(len(recalls)) * 1e-12, recalls),
+        test["curve"]["recall"],
+        atol=0.02,
+    )
+    assert sum(own["positives"] for own in test["channels"].values()) == test["positives"]
+
+
+def test_explanations_find_what_was_planted_and_add_up(built):
+    metrics = metrics_of(built)
+    income = next(feature for feature in metrics["explanations"] if feature["name"] == "income")
+    assert income["dependence"] == sorted(income["dependence"])
+    assert income["actual"][-1] == pytest.approx(income["predicted"][-1], rel=0.15)
+    for kind in ("model_importance", "permutation_importance", "shap_importance"):
+        assert max(metrics[kind], key=metrics[kind].get) == "income"
+    assert [check["passed"] for check in metrics["health"]] == [True, True, True, None, True, True, None]
+
+    model, fresh = files.load_model(built.path / "models" / "offer" / "v1"), contacts(200, 2)
+    table = pa.table(
+        {
+            name: pa.array(fresh[name], pa.float32() if fresh[name].dtype.kind in "if" else pa.string())
+            for name in metrics["features"]
+        }
+    )
+    log_odds = (
+        model.contributions(encode(model.features, table, None)[0]).sum(axis=1, dtype=float) + model.ensemble.average
+    )
+    explained = model.calibration.probabilities(log_odds, model.channel_positions(table["channel"]))
+    np.testing.assert_allclose(explained, scores_of(built, fresh).probability, rtol=1e-4)
+
+
+def test_a_failure_to_draw_never_loses_the_model(tmp_path, monkeypatch):
+    workspace = table_workspace(tmp_path, contacts(1200, 1), id="id")
+    with monkeypatch.context() as patched:
+        patched.setattr(build, "write_product_page", lambda *_: 1 / 0)
+        assert "could not be drawn" in workspace.build().products[0].warnings[0]
+    assert len(scores_of(workspace, contacts(10, 2))) == 10
+    again = workspace.build().products[0]
+    assert (again.status, again.report.exists()) == ("unchanged", True)
+
+
+def test_a_changed_cutoff_shows_without_retraining(built):
+    edit_product(built, cutoff={"profit": True}, margin=10, cost=1)
+    built.build()
+    metrics = json.loads((built.path / "reports" / "offer" / "metrics.json").read_bytes())
+    assert (metrics["version"], metrics["cutoff"]["threshold"]) == (1, 0.1)
+    assert metrics["test"]["curve"]["profit"][-1] == pytest.approx(
+        12_000 * (10 * metrics["test"]["response_rate"] - 1), rel=1e-4
+    )
+
+
+def test_users_text_stays_text(browser, tmp_path):
+    script = "</script><script>alert(1)</script>"
+    past = contacts(1500, 1).rename(columns={"income": script}).replace({"gold": script, "sms": script})
+    table_workspace(tmp_path, past, {"title": script}, id="id", channel="channel").build()
+    for name in ("index.html", "offer/index.html"):
+        page, faults = open_page(browser, tmp_path / "reports" / name)
+        assert faults == []
+        assert script in page.inner_text("main")

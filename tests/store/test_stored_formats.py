@@ -1,0 +1,35 @@
+"""What a released version wrote still opens. The fixtures are never regenerated."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from propensity import Workspace
+from tests.support import write_yaml
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture(params=sorted(FIXTURES.glob("format_*")), ids=lambda folder: folder.name)
+def stored(request, tmp_path):
+    return Workspace(shutil.copytree(request.param, tmp_path / "stored"))
+
+
+def test_a_stored_model_gives_the_scores_it_gave_then(stored):
+    now = stored.score(table=stored.path / "customers.csv", out=stored.path / "now.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(now.path), pd.read_csv(stored.path / "scores.csv"), rtol=1e-6)
+    assert [version.version for version in stored.list_models().versions] == [1]
+
+
+def test_a_stored_ledger_still_explains_itself_and_counts_toward_the_cap(stored):
+    sent = pd.concat(pd.read_csv(path) for path in (stored.path / "lists" / "march").glob("*.csv"))
+    first = sent.iloc[0]
+    assert first.channel in str(stored.why("march", str(first.id)))
+
+    write_yaml(stored.path / "campaigns" / "next.yaml", {"date": "2026-03-10", "control": 0})
+    again = pd.concat(pd.read_csv(path) for path in stored.campaign("next", scores=stored.path / "scores.csv").lists)
+    held_out = pd.read_csv(stored.path / "lists" / "march" / "control" / "held_out.csv")
+    assert set(again.id) >= set(held_out.id) != set()
+    assert not set(again.id) & set(sent.id)
