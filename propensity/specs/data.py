@@ -13,6 +13,7 @@ Delay = Annotated[Count, Field(le=3650)]
 class Log(Source):
     time: Text
     product: Text | None = Field(None, description="Left out, every row is about the product that names this log.")
+    complete_through: Day | None = Field(None, description="Left out, the last whole day in the log.")
 
 
 class Contacts(Log):
@@ -22,7 +23,6 @@ class Contacts(Log):
 class Purchases(Log):
     amount: Text | None = Field(None, description="A negative amount is a refund.")
     order: Text | None = Field(None, description="With it, frequency counts orders and not lines.")
-    complete_through: Day | None = Field(None, description="Left out, the last whole day in the log.")
 
 
 class Ratings(Source):
