@@ -1,1 +1,1 @@
-"""Collaborative filtering: one small interface, and the methods behind it."""
+"""Collaborative filtering: one small interface, the methods behind it, the `cf` commands, and scores as features."""

@@ -11,6 +11,7 @@ from pydantic import Field
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
+from propensity.affinity import storage
 from propensity.affinity.interactions import Codes, Days, Floats, Interactions, Matrix, unit_rows
 from propensity.affinity.kernels import best_columns, blocks
 from propensity.specs.fields import Spec
@@ -133,15 +134,11 @@ class Method(ABC):
 
     def save(self, path: Path) -> None:
         """One .npz file of plain arrays."""
-        from propensity.affinity.storage import save
-
-        save(self, path)
+        storage.save(self, path)
 
     @staticmethod
     def load(path: Path) -> "Method":
-        from propensity.affinity.storage import load
-
-        return load(path)
+        return storage.load(path)
 
     def catalogue(self) -> Codes:
         """The items that can be recommended, most popular first: that is how ties break."""

@@ -52,17 +52,17 @@ def _best_columns(scores: Floats, heap: Floats, columns: Codes) -> None:
                     heap[at] = heap[child]
                     at, child = child, 2 * child + 1
                 heap[at] = score
-        found = 0
+        filled = 0
         for column in range(scores.shape[1]):
             if scores[row, column] > heap[0]:
-                columns[row, found] = column
-                found += 1
+                columns[row, filled] = column
+                filled += 1
         for column in range(scores.shape[1]):
-            if found == columns.shape[1]:
+            if filled == columns.shape[1]:
                 break
             if scores[row, column] == heap[0]:
-                columns[row, found] = column
-                found += 1
+                columns[row, filled] = column
+                filled += 1
 
 
 def sparse_dots(left: Matrix, right: Matrix, left_rows: Codes, right_rows: Codes) -> Floats:

@@ -2,30 +2,38 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 from zipfile import BadZipFile
 
 import numpy as np
 from scipy import sparse
 
-from propensity.affinity.base import Method
+from propensity.affinity import registry
 from propensity.affinity.interactions import Array
 from propensity.affinity.kernels import parts
-from propensity.affinity.methods import make_method
 from propensity.specs.errors import InputError
 from propensity.tables.atomic import atomic_file
 
 FORMAT = 1
 
 
-def save(method: Method, path: Path) -> None:
+@runtime_checkable
+class Storable(Protocol):
+    """What the registry can create again. Its attributes are saved under their names, so those are part of the format."""
+
+    name: str
+    seed: int
+    settings: Any
+
+
+def save(method: Storable, path: Path) -> None:
     arrays: list[Array] = []
     contents = json.dumps({"format": FORMAT, "method": _described(method, arrays)})
     with atomic_file(Path(path)) as draft, draft.open("wb") as file:
         np.savez(file, *arrays, contents=np.array(contents), allow_pickle=False)
 
 
-def load(path: Path) -> Method:
+def load(path: Path) -> Any:
     try:
         with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             contents = json.loads(str(arrays["contents"]))
@@ -38,7 +46,7 @@ def load(path: Path) -> Method:
 
 def _described(value: Any, arrays: list[Array]) -> Any:
     """The value as JSON. Its arrays are appended to `arrays`, and named by their position there."""
-    if isinstance(value, Method):
+    if isinstance(value, Storable):
         state = vars(value) | {"settings": value.settings.model_dump(exclude_unset=True)}
         return {"method": _described(state, arrays)}
     if isinstance(value, np.ndarray):
@@ -57,7 +65,7 @@ def _restored(value: Any, arrays: Any) -> Any:
     match value:
         case {"method": described}:
             state = _restored(described, arrays)
-            method = make_method(state["name"], state["seed"], **state.pop("settings"))
+            method = registry.create(state["name"], state["seed"], state.pop("settings"))
             vars(method).update(state)
             return method
         case {"array": position}:

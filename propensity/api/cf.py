@@ -5,40 +5,33 @@ Every function takes the file of events and, as keywords, what its columns mean:
 `date_format` and `sheet`. Each raises `InputError` when the input is at fault.
 """
 
-from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from propensity.affinity.commands.results import Evaluation, Neighbours, Written
 from propensity.api.workspace import AnyPath, Names, Progress
 
+__all__ = ["Evaluation", "Neighbours", "Written", "evaluate", "item_map", "predict", "recommend", "similar"]
 
-@dataclass
-class Evaluation:
-    methods: dict[str, dict[str, float]]
-    split: str
-    users: int
-    items: int
-    events: int
-    tested: int
-    notes: list[str]
+if TYPE_CHECKING:
+    from propensity.affinity.commands.request import Request
 
 
-@dataclass
-class Written:
-    path: Path
-    rows: int
-    methods: list[str]
-    notes: list[str]
+def _request(
+    train: AnyPath, reading: dict[str, AnyPath | None], methods: Names, seed: int, progress: Progress
+) -> "Request":
+    from propensity.affinity.commands.request import Request
+
+    return Request(Path(train), reading, _listed(methods), seed, progress)
 
 
-@dataclass
-class Neighbours:
-    path: Path | None
-    rows: int
-    methods: list[str]
-    similar: list[dict[str, Any]]  # the rows themselves, when no file is written
-    notes: list[str]
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _path(path: AnyPath | None) -> Path | None:
+    return Path(path) if path else None
 
 
 def _quiet(stage: str) -> None:
@@ -57,10 +50,9 @@ def evaluate(
     **reading: AnyPath | None,
 ) -> Evaluation:
     """Compare methods on a test file, in k folds, or on the events from a date; else on the latest fifth."""
-    from propensity.api.cf_evaluate import Split, evaluate
-    from propensity.api.cf_job import Job
+    from propensity.affinity.commands.evaluate import Holdout, evaluate
 
-    return evaluate(Job(train, reading, methods, seed, progress), Split(test, folds, test_from))
+    return evaluate(_request(train, reading, methods, seed, progress), Holdout(test, folds, test_from))
 
 
 def predict(
@@ -74,10 +66,9 @@ def predict(
     **reading: AnyPath | None,
 ) -> Written:
     """Write a prediction for each row of `pairs`, in its order. Several methods give a column each."""
-    from propensity.api.cf_job import Job
-    from propensity.api.cf_lists import predict
+    from propensity.affinity.commands.lists import predict
 
-    return predict(Job(train, reading, methods, seed, progress), Path(pairs), Path(out))
+    return predict(_request(train, reading, methods, seed, progress), Path(pairs), Path(out))
 
 
 def recommend(
@@ -92,10 +83,9 @@ def recommend(
     **reading: AnyPath | None,
 ) -> Written:
     """Write the best items that each user does not have: for the users in the file `for_users`, or for all."""
-    from propensity.api.cf_job import Job
-    from propensity.api.cf_lists import recommend
+    from propensity.affinity.commands.lists import recommend
 
-    return recommend(Job(train, reading, method or (), seed, progress), for_users, top, Path(out))
+    return recommend(_request(train, reading, method or (), seed, progress), _path(for_users), top, Path(out))
 
 
 def similar(
@@ -111,10 +101,9 @@ def similar(
     **reading: AnyPath | None,
 ) -> Neighbours:
     """The nearest items, by `cosine` or `dot`, to those in `to` or to every item."""
-    from propensity.api.cf_job import Job
-    from propensity.api.cf_lists import similar
+    from propensity.affinity.commands.lists import similar
 
-    return similar(Job(train, reading, method or (), seed, progress), to, top, metric, Path(out) if out else None)
+    return similar(_request(train, reading, method or (), seed, progress), _listed(to), top, metric, _path(out))
 
 
 def item_map(
@@ -130,7 +119,10 @@ def item_map(
     **reading: AnyPath | None,
 ) -> Written:
     """Write a page that maps the `top` most popular items. `category` and `label` are columns of `items`."""
-    from propensity.api.cf_job import Job
-    from propensity.api.cf_map import item_map
+    from propensity.affinity.commands.item_map import lay_out
+    from propensity.reporting.item_map import write_item_map
 
-    return item_map(Job(train, reading, method or (), seed, progress), category, label, top, Path(out))
+    page = Path(out)
+    items = lay_out(_request(train, reading, method or (), seed, progress), category, label, top, page)
+    write_item_map(page, items)
+    return Written(page.absolute(), len(items.points), [items.method], items.notes)

@@ -52,7 +52,7 @@ def _command(call: Callable[..., Any], tell: Callable[[Any], None]) -> Callable[
             given = {name: value for name, value in (options | dialect(context)).items() if value is not None}
             run(context, lambda workspace: call(progress=workspace.progress, **given), tell)
 
-        parameters = [one for source in (declared, _shared) for one in inspect.signature(source).parameters.values()]
+        parameters = [*inspect.signature(declared).parameters.values(), *inspect.signature(_shared).parameters.values()]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = declared.__annotations__ | _shared.__annotations__
         app.command(declared.__name__.strip("_"), help=declared.__doc__)(reads_files(command))
@@ -73,7 +73,12 @@ def _evaluated(result: cf.Evaluation) -> None:
         f"{result.events:,} events, {result.users:,} users, {result.items:,} items. "
         f"Tested on {result.split}: {result.tested:,} events."
     )
-    _table([{"method": name, **own, "seconds": f"{own['seconds']:.1f}"} for name, own in result.methods.items()])
+    _table(
+        [
+            {"method": name, **figures, "seconds": f"{figures['seconds']:.1f}"}
+            for name, figures in result.methods.items()
+        ]
+    )
     show.notes(result.notes)
 
 

@@ -21,6 +21,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from propensity.affinity.features.percentiles import ARRAYS, Arrays, Percentiles, Seen, fit
 from propensity.engines.ordering import keep_numbered
 from propensity.engines.parts import Parts
 from propensity.store.cache import sweep
@@ -28,7 +29,6 @@ from propensity.store.fingerprints import digest
 from propensity.tables.atomic import atomic_folder
 from propensity.warehouse.feature_source import Attachment, FeatureSource, Spine
 from propensity.warehouse.logs import Log, day_date, day_number
-from propensity.warehouse.percentiles import ARRAYS, Arrays, Percentiles, Seen, fit
 
 AUTOMATIC = ("ease", "svd")
 # With fewer things to buy than this, the purchase counts already say all there is.

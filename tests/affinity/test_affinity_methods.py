@@ -7,13 +7,12 @@ import pytest
 from scipy import sparse
 
 from propensity import InputError
-from propensity.affinity import item_weights, regression
 from propensity.affinity.base import Method
 from propensity.affinity.interactions import Interactions
 from propensity.affinity.kernels import best_columns
-from propensity.affinity.methods import make_method
+from propensity.affinity.methods import item_weights, make_method, regression
+from propensity.affinity.methods.similarity import nearest
 from propensity.affinity.quality import list_quality
-from propensity.affinity.similarity import nearest
 from propensity.affinity.splits import folds, latest
 from tests.affinity.test_affinity import EVERYONE, EVERYTHING, ITEMS, LIKES, USERS, planted, unseen
 from tests.support import in_new_process

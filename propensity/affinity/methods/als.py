@@ -7,8 +7,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from propensity.affinity.base import Settings
-from propensity.affinity.factors import FactorModel
 from propensity.affinity.interactions import Interactions, Matrix
+from propensity.affinity.methods.factors import FactorModel
 from propensity.tables.threads import cores
 
 

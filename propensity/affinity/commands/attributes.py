@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from propensity.affinity.event_file import coded, read_ids
+from propensity.affinity.commands.event_file import coded, read_ids
 from propensity.affinity.interactions import Array, Codes, Matrix
 from propensity.tables import codes
 from propensity.tables.table import is_unnamed
@@ -20,7 +20,8 @@ class Attributes:
     """Every column but the id is an attribute. An id may have several rows, and a cell several values, as in a|b."""
 
     def __init__(self, reader: TypedReader, id_column: str, flag: str) -> None:
-        self.reader, self._id_column = reader, reader.table.find(id_column, flag)
+        self.reader = reader
+        self._id_column = reader.table.find(id_column, flag)
         self._cells = reader.table.read()
         self.ids = read_ids(reader, self._id_column, self._cells[self._id_column])
 

@@ -6,8 +6,8 @@ from pydantic import Field
 from scipy import sparse, special
 
 from propensity.affinity.base import Settings
-from propensity.affinity.factors import FactorModel
 from propensity.affinity.interactions import Floats, Interactions
+from propensity.affinity.methods.factors import FactorModel
 
 
 class BprSettings(Settings):

@@ -8,10 +8,10 @@ from pydantic import Field
 from scipy import special
 
 from propensity.affinity.base import Settings, unit_vectors
-from propensity.affinity.factors import FactorModel
 from propensity.affinity.interactions import Codes, Floats, Interactions
 from propensity.affinity.kernels import blocks, vectorised
-from propensity.affinity.svd import item_directions
+from propensity.affinity.methods.factors import FactorModel
+from propensity.affinity.methods.svd import item_directions
 
 START_SIZE = 0.5
 

@@ -5,11 +5,11 @@ from pydantic import Field
 from scipy import sparse
 
 from propensity.affinity.base import Settings
-from propensity.affinity.biases import user_and_item_means
 from propensity.affinity.interactions import Array, Codes, Days, Floats, Interactions, Matrix
-from propensity.affinity.item_weights import ItemModel
 from propensity.affinity.kernels import sparse_dots
-from propensity.affinity.similarity import Similarity, nearest
+from propensity.affinity.methods.biases import user_and_item_means
+from propensity.affinity.methods.item_weights import ItemModel
+from propensity.affinity.methods.similarity import Similarity, nearest
 
 # A few ratings are kept out of the similarities, to choose the damping on.
 TRIAL_ONE_IN, FEWEST_TRIED, MOST_TRIED = 25, 40, 20_000

@@ -7,11 +7,11 @@ import pydantic
 from scipy import sparse
 
 from propensity.affinity.base import Settings
-from propensity.affinity.factors import FactorModel
 from propensity.affinity.interactions import Array, Codes, Days, Floats, Interactions, Matrix, pair_keys, unit_rows
 from propensity.affinity.kernels import dense_dots
-from propensity.affinity.negatives import ones_and_zeros
-from propensity.affinity.regression import BIAS, Field, Regression
+from propensity.affinity.methods.factors import FactorModel
+from propensity.affinity.methods.negatives import ones_and_zeros
+from propensity.affinity.methods.regression import BIAS, Field, Regression
 
 # Up to this many events, `fm` samples and ALS takes its time.
 MANY_EVENTS = 2_000_000

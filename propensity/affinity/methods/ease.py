@@ -10,8 +10,8 @@ from scipy import linalg, sparse
 
 from propensity.affinity.base import Settings
 from propensity.affinity.interactions import Array, Codes, Floats, Interactions, Matrix
-from propensity.affinity.item_weights import ItemModel, strongest
 from propensity.affinity.kernels import blocks
+from propensity.affinity.methods.item_weights import ItemModel, strongest
 
 # Above this share of filled cells, dense multiplication beats sparse.
 DENSE_FROM = 0.03

@@ -5,10 +5,10 @@ from pydantic import Field
 from scipy import linalg
 
 from propensity.affinity.base import Settings
-from propensity.affinity.biases import user_and_item_means
-from propensity.affinity.factors import FactorModel
 from propensity.affinity.interactions import Codes, Floats, Interactions, Matrix, refilled
 from propensity.affinity.kernels import dense_dots
+from propensity.affinity.methods.biases import user_and_item_means
+from propensity.affinity.methods.factors import FactorModel
 
 SPARE_FACTORS = 8  # a few more than are wanted make the wanted ones settle sooner
 POWER_STEPS = 5

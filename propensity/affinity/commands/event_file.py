@@ -68,7 +68,7 @@ def read_rows(reader: TypedReader, reading: Reading, needed: Sequence[str], opti
     """The columns in these roles. A role that `reading` gives no column is passed over."""
     table = reader.table
     names = {role: table.find(name, f"--{role}") for role in needed if (name := getattr(reading, role))}
-    names |= {role: found for role in optional if (found := table.lookup(getattr(reading, role) or ""))}
+    names |= {role: column for role in optional if (column := table.lookup(getattr(reading, role) or ""))}
     pieces: dict[str, list[pa.Array]] = {role: [] for role in names}
     first_row = 0
     for batch in table.batches(list(names.values())):

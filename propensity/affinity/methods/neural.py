@@ -12,8 +12,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from propensity.affinity.base import Settings
-from propensity.affinity.factors import FactorModel
 from propensity.affinity.interactions import Array, Floats, Interactions, Matrix, resized
+from propensity.affinity.methods.factors import FactorModel
 from propensity.tables.threads import cores
 
 FEWEST_STEPS, MOST_STEPS = 150, 5000
@@ -58,7 +58,7 @@ class Neural(FactorModel):
         return self
 
     def _train(self, events: Interactions, users: Array, new_events: int) -> None:
-        from propensity.affinity.network import Network
+        from propensity.affinity.methods.network import Network
 
         settings = self.settings
         self.attributes = (

@@ -1,14 +1,12 @@
-"""The methods by name. Each one's libraries are imported only when it is asked for."""
+"""The methods by name, for users, blends and saved files. Each one's libraries are imported only when it is asked for."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from propensity.specs.errors import InputError, suggestion
+from propensity.specs.loading import validate
 
-if TYPE_CHECKING:
-    from propensity.affinity.base import Method
-
-_CLASSES = {
+CLASSES = {
     "means": "means.Means",
     "item-knn": "item_knn.ItemKnn",
     "svd": "svd.Svd",
@@ -22,24 +20,22 @@ _CLASSES = {
     "ease": "ease.Ease",
     "neural": "neural.Neural",
     "popular": "popular.Popular",
-    "blend": "blend.Blend",
+    "blend": "blend.MethodBlend",
 }
-NAMES = tuple(_CLASSES)
 
 
-def make_method(name: str, seed: int = 0, **settings: Any) -> "Method":
-    """An unfitted method. Settings may also follow the name, as in `item-knn:similarity=pearson,neighbours=50`."""
-    from propensity.specs.loading import validate
-
+def create(name: str, seed: int, settings: dict[str, Any]) -> Any:
+    """An unfitted method. `settings` win over those that follow the name."""
+    settings = dict(settings)
     given, _, written = name.partition(":")
     kind = given.strip().lower()
-    if kind not in _CLASSES:
-        raise InputError(f'There is no method "{given}". {suggestion(kind, NAMES)}')
+    if kind not in CLASSES:
+        raise InputError(f'There is no method "{given}". {suggestion(kind, CLASSES)}')
     for setting in filter(str.strip, written.split(",")):
         key, equals, value = setting.partition("=")
         if not equals:
             raise InputError(f'Method "{name}": "{setting}" has no value. Write {kind}:NAME=VALUE,NAME=VALUE.')
         settings.setdefault(key.strip(), value.strip())
-    module, class_name = _CLASSES[kind].split(".")
-    method = getattr(import_module(f"propensity.affinity.{module}"), class_name)
+    module, class_name = CLASSES[kind].split(".")
+    method = getattr(import_module(f"propensity.affinity.methods.{module}"), class_name)
     return method(kind, validate(method.Options, settings, f'Method "{kind}"'), seed)

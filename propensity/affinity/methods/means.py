@@ -4,10 +4,10 @@ import numpy as np
 from pydantic import Field
 
 from propensity.affinity.base import Method, Settings
-from propensity.affinity.biases import shrunk_means, user_and_item_means
-from propensity.affinity.factors import FactorModel
 from propensity.affinity.interactions import Array, Codes, Floats, Interactions, Matrix
-from propensity.affinity.negatives import ones_and_zeros
+from propensity.affinity.methods.biases import shrunk_means, user_and_item_means
+from propensity.affinity.methods.factors import FactorModel
+from propensity.affinity.methods.negatives import ones_and_zeros
 
 # The mean of one group for another counts half at this many events.
 GROUP_DAMPING = 20

@@ -1,40 +1,46 @@
 """What the `cf` commands share: checked arguments, the training events, and fitted methods."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from propensity.affinity.base import Method
-from propensity.affinity.event_file import Reading
-from propensity.affinity.history import History
+from propensity.affinity.commands.event_file import Reading
+from propensity.affinity.commands.training_data import TrainingData
 from propensity.affinity.methods import make_method
-from propensity.api.workspace import AnyPath, Names, Progress
 from propensity.specs.errors import InputError
 from propensity.specs.loading import validate
 
 
-class Job:
-    """The events are read only when first asked for, so that a wrong argument is reported at once."""
+class Request:
+    """One command's arguments. The events are read only when first asked for, so a wrong argument is reported at once."""
 
     def __init__(
-        self, train: AnyPath, reading: Mapping[str, AnyPath | None], methods: Names, seed: int, progress: Progress
+        self,
+        train: Path,
+        reading: Mapping[str, object],
+        methods: Sequence[str],
+        seed: int,
+        progress: Callable[[str], None],
     ) -> None:
-        self.train, self.seed, self.progress = Path(train), seed, progress
+        self.train = train
+        self.seed = seed
+        self.progress = progress
         self.reading = validate(Reading, dict(reading), "cf")
         if not 0 <= seed < 2**31:
             raise InputError(f"--seed is {seed}. Give a whole number from 0 to {2**31 - 1:,}.")
-        self._named = list(dict.fromkeys([methods] if isinstance(methods, str) else methods))
+        self._named = list(dict.fromkeys(methods))
         for name in self._named:
             make_method(name)
 
     @cached_property
-    def history(self) -> History:
+    def data(self) -> TrainingData:
         self.progress(f"reading {self.train}")
-        return History(self.train, self.reading)
+        return TrainingData(self.train, self.reading)
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(self.history.notes))
+        return list(dict.fromkeys(self.data.notes))
 
     def names(self, for_ratings: list[str], otherwise: list[str]) -> list[str]:
         """The methods that were asked for, or the command's own choice."""
@@ -46,22 +52,22 @@ class Job:
         if not self.reading.rating or method.predicts_ratings:
             return method
         if not rates:
-            self.history.notes.append(f"{name} ignores ratings: every row counts as interest in its item.")
+            self.data.notes.append(f"{name} ignores ratings: every row counts as interest in its item.")
             return method
-        self.history.notes.append(
+        self.data.notes.append(
             f"{name} ranks items and ignores ratings, so its scores were blended with `means` to predict them. "
             "Leave out --rating to see how well it ranks."
         )
         return make_method("blend", self.seed, members=f"means+{name}", round=method.settings.round)
 
     def fitted(self, name: str, *, rates: bool = False) -> Method:
-        events = self.history.events
+        events = self.data.events
         self.progress(f"fitting {name}")
         return self.unfitted(name, rates=rates).fit(events)
 
-    def protect_inputs(self, out: Path, *others: AnyPath | None) -> None:
+    def protect_inputs(self, out: Path, *others: Path | None) -> None:
         for path in (self.train, self.reading.users, self.reading.items, *others):
-            if path and out.exists() and Path(path).exists() and out.samefile(path):
+            if path and out.exists() and path.exists() and out.samefile(path):
                 raise InputError(f"{out}: is one of the files to read, and would be overwritten. Name another --out.")
 
 

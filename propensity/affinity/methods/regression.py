@@ -15,9 +15,9 @@ from itertools import combinations, pairwise
 import numpy as np
 from scipy import sparse
 
-from propensity.affinity import regression_kernels as loops
 from propensity.affinity.interactions import Array, Codes, Floats, Matrix
 from propensity.affinity.kernels import dense_dots, parts
+from propensity.affinity.methods import regression_kernels as loops
 from propensity.tables.threads import in_threads
 
 BIAS = 0  # the dimensions after it are the factors

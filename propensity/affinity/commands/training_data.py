@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from propensity.affinity.attributes import Attributes
-from propensity.affinity.event_file import ROLES, Reading, Rows, coded, read_ids, read_rows
+from propensity.affinity.commands.attributes import Attributes
+from propensity.affinity.commands.event_file import ROLES, Reading, Rows, coded, read_ids, read_rows
 from propensity.affinity.interactions import Codes, Interactions
 from propensity.specs.errors import InputError, listing
 from propensity.tables.codes import as_text, code_keys, plain
@@ -17,9 +17,12 @@ SIDES = ("user", "item")
 LEAST_MATCH = 0.02
 
 
-class History:
+class TrainingData:
+    """The `--train` file as coded events, with each side's ids and attributes."""
+
     def __init__(self, train: Path, reading: Reading) -> None:
-        self.reading, self.notes = reading, list[str]()
+        self.reading = reading
+        self.notes: list[str] = []
         self._train = train
         rows = self.read(train, ROLES)
         self.attributes: dict[str, Attributes] = {}
@@ -42,27 +45,28 @@ class History:
 
     def codes(self, side: str, ids: pa.DictionaryArray, where: object) -> Codes:
         """-1 for an unknown id. Those are counted in the notes."""
-        found = coded(ids, self.ids[side])
-        if unknown := np.count_nonzero(found < 0):
-            examples = listing(pc.unique(ids.filter(found < 0)).dictionary_decode().fill_null("")[:3].to_pylist())
+        positions = coded(ids, self.ids[side])
+        if unknown := np.count_nonzero(positions < 0):
+            examples = listing(pc.unique(ids.filter(positions < 0)).dictionary_decode().fill_null("")[:3].to_pylist())
             self.notes.append(
-                f"{where}: the {side} in {unknown:,} of {len(found):,} rows is not in {self._train} ({examples}), "
+                f"{where}: the {side} in {unknown:,} of {len(positions):,} rows is not in {self._train} ({examples}), "
                 "so means or popularity stand in."
             )
-        return found
+        return positions
 
     def test_events(self, path: Path) -> Interactions:
         """Ids that training lacks get codes beyond its shape, so that they stay apart from each other."""
         rows = self.read(path, (*SIDES, "rating"), ("time",))
-        found = [self.codes(side, rows.ids[side], path) for side in SIDES]
-        if found[1].max() < 0:
+        codes = {side: self.codes(side, rows.ids[side], path) for side in SIDES}
+        if codes["item"].max() < 0:
             raise self._mismatch("item", path, rows.ids["item"].dictionary, self.ids["item"])
         return self._events(path, rows, {side: _joined(self.ids[side], rows.ids[side].dictionary) for side in SIDES})
 
     def texts(self, side: str, column: str, flag: str) -> list[str | None]:
         """Each id's first cell in a column of its attribute file, or of the events where there is no such file."""
         reader = self.attributes[side].reader if side in self.attributes else self.reading.open(self._train)
-        id_column, column = reader.table.find(getattr(self.reading, side), flag), reader.table.find(column, flag)
+        id_column = reader.table.find(getattr(self.reading, side), flag)
+        column = reader.table.find(column, flag)
         cells = reader.table.read(list({id_column, column}))
         rows = pc.index_in(self.ids[side], plain(read_ids(reader, id_column, cells[id_column])))
         return as_text(cells[column].take(rows)).to_pylist()

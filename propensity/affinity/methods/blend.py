@@ -26,7 +26,7 @@ class BlendSettings(Settings):
     members: str | None = Field(None, description="Joined by +. In a>b, b is fitted to the errors of a.")
 
 
-class Blend(Method):
+class MethodBlend(Method):
     Options = BlendSettings
     predicts_ratings = True
     uses_attributes = True

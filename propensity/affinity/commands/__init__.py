@@ -1,0 +1,1 @@
+"""The `cf` commands: files of events in, figures or files out."""
