@@ -5,13 +5,15 @@ from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import Self
 
+from propensity.affinity.features.fits import MonthlyFits
+from propensity.affinity.features.scores import Keys, ProductAffinities
 from propensity.engines.base import Engine
 from propensity.specs.data import Contacts, Purchases
 from propensity.specs.errors import InputError
 from propensity.specs.product import Product
 from propensity.store.layout import COMPANY_FILE, Layout
 from propensity.tables import codes
-from propensity.warehouse.affinity import AUTOMATIC, AffinityScores, Tastes
+from propensity.warehouse.affinity import AffinityScores, affinity_methods, item_events
 from propensity.warehouse.events import Events, events_table
 from propensity.warehouse.feature_source import FeatureSource, Key
 from propensity.warehouse.logs import Log, read_log
@@ -24,12 +26,20 @@ def product_keys(name: str, product: Product) -> list[str]:
     return codes.keys_of(product.codes or [name])
 
 
+def _log_key(spec: Contacts | Purchases) -> str:
+    return spec.model_dump_json(exclude={"complete_through"})
+
+
 class Warehouse:
+    """The engine, logs and feature sources of one command, each opened when it is first needed."""
+
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.company = layout, layout.company
+        self.layout = layout
+        self.company = layout.company
         self._open = ExitStack()
         self._logs: dict[str, Log] = {}
-        self._tastes: dict[str, Tastes] = {}
+        self._affinities: dict[str, ProductAffinities] = {}
+        self._expected_products: dict[str, dict[Keys, set[str]]] = {}
         self._matches: dict[tuple[Side, Side], float] = {}
 
     @cached_property
@@ -53,7 +63,7 @@ class Warehouse:
 
     def log(self, spec: Contacts | Purchases) -> Log:
         """With `product`; and `channel` for contacts, `amount` and `basket` for purchases, where the spec has them."""
-        key = spec.model_dump_json(exclude={"complete_through"})
+        key = _log_key(spec)
         if key not in self._logs:
             read = partial(read_log, self.sources, spec, self.company.customer_id, spec.time)
             self._logs[key] = (
@@ -113,55 +123,43 @@ class Warehouse:
         return feature_sources
 
     def product_feature_sources(self, name: str, product: Product) -> dict[str, FeatureSource]:
-        keys, feature_sources = product_keys(name, product), dict[str, FeatureSource]()
+        """Ask for every product's before attaching any: the products named by then share the work on their affinities."""
+        keys = product_keys(name, product)
+        feature_sources: dict[str, FeatureSource] = {}
         for log in ("purchases", "contacts"):
             feature_sources |= self._history(f"product_{log}", getattr(product, log), lambda log: log.about(keys))
         catalogue = (
             self.company.purchases if self.company.purchases and self.company.purchases.product else product.purchases
         )
         if catalogue and catalogue.product:
-            methods = [
-                m for given in product.affinity if given != "none" for m in (AUTOMATIC if given == "auto" else [given])
-            ]
-            for method in set(methods) - set(AUTOMATIC):
-                self._check_method(name, method)
-            feature_sources["affinity"] = AffinityScores(
-                partial(self._tastes_in, catalogue), list(dict.fromkeys(methods)), keys
-            )
+            methods = affinity_methods(product, self.layout.where(name))
+            expected = self._expected_products.setdefault(_log_key(catalogue), {})
+            expected.setdefault(tuple(keys), set()).update(method.lower() for method in methods)
+            feature_sources["affinity"] = AffinityScores(partial(self._affinities_in, catalogue), methods, tuple(keys))
         return feature_sources
 
-    def _check_method(self, product: str, method: str) -> None:
-        from propensity.affinity.methods import make_method
-
-        try:
-            make_method(method)
-        except InputError as error:
-            raise InputError(f"{self.layout.where(product)}: `affinity:` {error}") from None
-
-    def _tastes_in(self, purchases: Purchases) -> Tastes:
-        log, spec = self.log(purchases), self.company.ratings
-        if log.relation not in self._tastes:
+    def _affinities_in(self, purchases: Purchases) -> ProductAffinities:
+        key = _log_key(purchases)
+        if key not in self._affinities:
             wanted = []
             for name in self.layout.product_names():
                 with suppress(InputError):  # it is reported when that product's turn comes
                     wanted += product_keys(name, self.layout.product_terms(name))
-            ratings = None
-            if spec:
-                ratings = read_log(
-                    self.sources,
-                    spec,
-                    self.company.customer_id,
-                    spec.time,
-                    {"item": spec.item},
-                    {"rating": spec.rating},
-                )
-                check_match(
-                    self.engine,
-                    (spec.label, f"SELECT customer AS id FROM {ratings.relation}"),
-                    self.known_ids(purchases)[0],
-                )
-            self._tastes[log.relation] = Tastes(log, ratings, wanted, self.layout.cache)
-        return self._tastes[log.relation]
+            events = item_events(self.log(purchases), self._ratings(purchases))
+            fits = MonthlyFits(self.engine, events, wanted, self.layout.cache)
+            self._affinities[key] = ProductAffinities(fits, self._expected_products[key])
+        return self._affinities[key]
+
+    def _ratings(self, purchases: Purchases) -> Log | None:
+        spec = self.company.ratings
+        if not spec:
+            return None
+        log = read_log(
+            self.sources, spec, self.company.customer_id, spec.time, {"item": spec.item}, {"rating": spec.rating}
+        )
+        raters = spec.label, f"SELECT customer AS id FROM {log.relation}"
+        check_match(self.engine, raters, self.known_ids(purchases)[0])
+        return log
 
     def __enter__(self) -> Self:
         return self

@@ -4,13 +4,19 @@ from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from propensity import InputError, Workspace
+from propensity.affinity.features import fits, percentiles, scores
 from propensity.affinity.interactions import Interactions
 from propensity.affinity.methods import make_method
-from propensity.warehouse import affinity
+from propensity.store.layout import Layout
+from propensity.warehouse.feature_source import Spine
+from propensity.warehouse.features import join_features
+from propensity.warehouse.logs import day_number
+from propensity.warehouse.warehouse import Warehouse
 from tests.support import dataset_of, edit_product, edit_yaml, metrics_of, save, write_yaml
 
 
@@ -40,8 +46,8 @@ def test_taste_is_found_and_the_report_says_what_it_added(tmp_path):
     workspace.build()
     added = metrics_of(workspace)["affinity"]["roc_auc"]["test"]
     assert added["with"] > 0.7 > 0.6 > added["without"]
-    scores = pd.read_parquet(workspace.score(date="2026-01-01").path)
-    assert roc_auc_score(scores.id.astype(int) % 4 == 0, scores.probability) > 0.95
+    scored = pd.read_parquet(workspace.score(date="2026-01-01").path)
+    assert roc_auc_score(scored.id.astype(int) % 4 == 0, scored.probability) > 0.95
 
 
 def test_purchases_that_are_noise_give_no_signal(tmp_path):
@@ -59,13 +65,13 @@ def test_later_purchases_change_no_score_and_no_history_is_missing(tmp_path):
     edit_yaml(tmp_path / "propensity.yaml", customers={"path": "customers.csv", "since": "joined"})
     edit_product(workspace, affinity=["auto", "als", "item-knn"])
     names = ["affinity_ease", "affinity_svd", "affinity_als", "affinity_item-knn"]
-    whole, _ = dataset_of(workspace)
-    assert whole[names][whole.id == "999"].isna().all(axis=None)
-    assert whole[names][whole.date > "2025-08"].notna().mean().min() > 0.95
+    original, _ = dataset_of(workspace)
+    assert original[names][original.id == "999"].isna().all(axis=None)
+    assert original[names][original.date > "2025-08"].notna().mean().min() > 0.95
     later = log["at"] >= date(2025, 7, 1)
     save(log.assign(item=log["item"].mask(later, "new " + log["item"])), tmp_path / "log.parquet")
     changed, _ = dataset_of(workspace)
-    pd.testing.assert_frame_equal(*(table[names][table.date <= "2025-07-01"] for table in (whole, changed)))
+    pd.testing.assert_frame_equal(*(table[names][table.date <= "2025-07-01"] for table in (original, changed)))
 
     edit_product(workspace, affinity="eese")
     with pytest.raises(InputError, match='Did you mean "ease"'):
@@ -75,7 +81,7 @@ def test_later_purchases_change_no_score_and_no_history_is_missing(tmp_path):
 def test_scores_are_the_methods_own_in_any_number_of_parts_and_a_sample_comes_close(tmp_path, monkeypatch):
     workspace, log = shop(tmp_path, taste_matters=True, customers=1200)
     edit_product(workspace, codes=["i7"], affinity=["auto", "item-knn"], repeat_after_days=0)
-    monkeypatch.setattr(affinity, "PART_EVENTS", 3000)
+    monkeypatch.setattr(fits, "PART_EVENTS", 3000)
     table = dataset_of(workspace)[0].query("date == '2025-10-01'")
     past = log[log["at"] < date(2025, 10, 1)]
     items, names = pd.factorize(past["item"], sort=True)
@@ -84,11 +90,83 @@ def test_scores_are_the_methods_own_in_any_number_of_parts_and_a_sample_comes_cl
         ranks = pd.Series(fitted.score_grid(np.arange(1200), [names.get_loc("i7")])[:, 0]).rank(pct=True)
         np.testing.assert_allclose(table[f"affinity_{method}"], ranks[table.id.astype(int)], atol=0.01)
 
-    monkeypatch.setattr(affinity, "FITTED_EVENTS", 8000)
+    monkeypatch.setattr(fits, "FITTED_EVENTS", 8000)
     sampled = dataset_of(workspace)[0].query("date == '2025-10-01'")
     assert sampled.affinity_ease.notna().all()
     assert not sampled.affinity_ease.equals(table.affinity_ease)
     assert roc_auc_score(sampled.id.astype(int) % 4 == 0, sampled.affinity_ease) > 0.95
+
+
+SHELVES = {"a": ["i0", "i1"], "b": ["i12"], "c": ["i25"], "never_sold": ["i99"]}
+
+
+@pytest.fixture
+def built_matrices(tmp_path, monkeypatch):
+    """A shop of two parts and four products; the number of users in each history matrix that is then built."""
+    shop(tmp_path, taste_matters=True, customers=300)
+    for name, codes in SHELVES.items():
+        write_yaml(tmp_path / "products" / f"{name}.yaml", {"codes": codes, "affinity": ["auto", "item-knn"]})
+    monkeypatch.setattr(fits, "PART_EVENTS", 2000)
+    sizes = []
+    build = percentiles.Histories._build
+
+    def counted(histories, *arguments):
+        sizes.append(len(histories.users))
+        return build(histories, *arguments)
+
+    monkeypatch.setattr(percentiles.Histories, "_build", counted)
+    return sizes
+
+
+def affinities(folder, methods_by_product, customers):
+    """Each product's features on one day, in one command. Ids from 300 have bought nothing."""
+    layout = Layout(folder)
+    day = day_number(date(2025, 10, 15))
+    tables = {}
+    with Warehouse(layout) as warehouse:
+        engine = warehouse.engine
+        rows = pa.table({"customer": list(map(str, customers)), "day": pa.array([day] * len(customers), pa.int32())})
+        spine = Spine(engine.table("rows", rows), [day])
+        sources = {name: warehouse.product_feature_sources(name, layout.product(name)) for name in methods_by_product}
+        for name, methods in methods_by_product.items():
+            origins = [("affinity", f"affinity_{method}") for method in methods]
+            joined = join_features(engine, sources[name], spine, origins)
+            table = engine.fetch(f"{joined.query} ORDER BY customer").to_pandas()
+            tables[name] = table.set_axis(["customer", "day", *methods], axis=1)
+            joined.release()
+    return tables
+
+
+@pytest.mark.parametrize(
+    ("methods", "cells", "passes"),
+    [
+        ([["ease", "svd", "item-knn"]] * 4, 10**6, 1),
+        ([["ease", "svd"]] * 4, 800, 2),
+        ([["ease", "svd"]] * 4, 1, 3),
+        ([["svd"], ["svd", "ease"], ["ease"], ["svd"]], 10**6, 2),
+    ],
+    ids=["all at once", "two at a time", "no room to share", "different methods"],
+)
+def test_products_scored_together_share_the_work_and_keep_their_values(
+    tmp_path, built_matrices, monkeypatch, methods, cells, passes
+):
+    monkeypatch.setattr(scores, "SHARED_CELLS", cells)
+    asked = dict(zip(SHELVES, methods, strict=True))
+    customers = range(310)
+    together = affinities(tmp_path, asked, customers)
+    assert sum(built_matrices) == 300 * passes
+    for name in SHELVES:
+        alone = affinities(tmp_path, {name: asked[name]}, customers)[name]
+        pd.testing.assert_frame_equal(together[name], alone, check_exact=True)
+        assert alone[asked[name][0]].count() == (0 if name == "never_sold" else 300)
+
+
+def test_one_product_or_a_few_customers_do_not_have_everyone_scored(tmp_path, built_matrices):
+    affinities(tmp_path, {"a": ["ease", "svd"]}, range(200))
+    assert sum(built_matrices) == 200
+    built_matrices.clear()
+    affinities(tmp_path, dict.fromkeys("abc", ("ease", "svd")), range(5))
+    assert sum(built_matrices) == 3 * 5
 
 
 def test_ratings_speak_for_customers_who_have_bought_nothing_else(tmp_path):
@@ -120,9 +198,9 @@ def test_holdings_give_the_next_best_product_and_never_list_an_owner(tmp_path):
     table["funeral"] = draw.random(4000) < 0.03 + 0.3 * table.life + 0.3 * (table.age > 60)
     workspace = holdings(tmp_path, table.astype(int).replace({"motor": {0: None}}), names)
     assert not workspace.build("funeral", "motor").failed
-    scores = pd.read_parquet(workspace.score().path).astype({"ID": int}).query("product == 'funeral'").merge(table)
-    assert len(scores) == (~table.funeral).sum()
-    by_group = scores.groupby([scores.life, scores.age > 60]).probability.mean()
+    scored = pd.read_parquet(workspace.score().path).astype({"ID": int}).query("product == 'funeral'").merge(table)
+    assert len(scored) == (~table.funeral).sum()
+    by_group = scored.groupby([scored.life, scored.age > 60]).probability.mean()
     assert by_group.idxmax() == (True, True)
     assert by_group[False, False] < 0.5 * min(by_group[True, False], by_group[False, True])
     result = workspace.target_list("motor", share=1, out=tmp_path / "list.csv")
