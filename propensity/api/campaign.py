@@ -28,9 +28,10 @@ from propensity.specs.campaign import Campaign
 from propensity.specs.errors import InputError
 from propensity.specs.product import Product
 from propensity.specs.source import Source
-from propensity.store import ledger
+from propensity.store.campaign_record import CampaignRecord, ProductTerms
 from propensity.store.fingerprints import source_digest
 from propensity.store.layout import COMPANY_FILE, Layout
+from propensity.store.ledger import Ledger, never_overwritten
 from propensity.store.models import Versions
 from propensity.tables import codes
 from propensity.targeting.source import CandidateSource
@@ -53,42 +54,39 @@ class Lineup:
 
 def run_campaign(root: Path, name: str, scores: CandidateSource, commit: bool, progress: Progress) -> CampaignRun:
     layout = Layout(root)
-    spec, folder = layout.campaign(name), ledger.CampaignFolder(layout, name)
-    with ledger.lock(layout):
-        manifest, remarks = folder.manifest(), []
-        if manifest and manifest["committed"]:
+    spec, ledger = layout.campaign(name), Ledger(layout)
+    with ledger.lock():
+        remarks = []
+        if committed := ledger.committed(name):
             # A schedule that fires twice must neither fail nor record the contacts again.
-            if not (commit and manifest["spec"] == spec.model_dump(mode="json")):
-                raise InputError(
-                    f"lists/{name}: this campaign is committed, and is never overwritten. For another send, copy "
-                    f"campaigns/{name}.yaml under a new name."
-                )
-            remarks = ["It was committed already, so nothing was changed."]
+            if not (commit and committed.record.was_made_from(spec)):
+                raise never_overwritten(committed)
+            ledger.restore_lists(committed)
+            record, remarks = committed.record, ["It was committed already, so nothing was changed."]
         else:
-            draft = manifest
+            draft = ledger.draft(name)
             with Warehouse(layout) as warehouse:
-                manifest = _run(warehouse, folder, spec, scores, commit, progress)
-            if commit and draft and draft["files"] != manifest["files"]:
+                record = _run(warehouse, ledger, name, spec, scores, commit, progress)
+            if commit and draft and draft.record.files != record.files:
                 remarks = ["The data or the spec changed, so these lists differ from the draft. Send these."]
-    assert manifest is not None
-    report = write_campaign_report(layout, manifest)
+    report = write_campaign_report(layout, record)
     write_index(layout)
-    notes = [*manifest["notes"], *remarks]
-    lists = [folder.path / file for file in manifest["lists"]]
+    notes, lists = [*record.notes, *remarks], ledger.send_files(record)
     return CampaignRun(
-        name, manifest["committed"], campaign_verdict(manifest), lists, report, manifest["outlook"], notes
+        name, record.committed, campaign_verdict(record), lists, report, record.outlook.model_dump(), notes
     )
 
 
 def _run(
     warehouse: Warehouse,
-    folder: ledger.CampaignFolder,
+    ledger: Ledger,
+    campaign: str,
     spec: Campaign,
     scores: CandidateSource,
     commit: bool,
     progress: Progress,
-) -> dict[str, Any]:
-    layout, where = warehouse.layout, f"campaigns/{folder.name}.yaml"
+) -> CampaignRecord:
+    layout, where = warehouse.layout, f"campaigns/{campaign}.yaml"
     lineup, engine = _lineup(warehouse, spec, scores, where, progress), warehouse.engine
     products, scorer, boards, ids = lineup.products, lineup.scorer, lineup.scorer.boards, lineup.ids
     check_id_names(ids, LIST_COLUMNS)
@@ -101,11 +99,11 @@ def _run(
     costs, about_costs = _costs(layout, spec, products, boards.channels)
     planner = Planner(boards, spec, margins, costs, stated_limits(spec, boards, costs, where))
     progress("applying consent and contact limits")
-    allowed, about_consent = permissions(warehouse, boards.everyone, ids, boards.channels, spec.date, folder.name)
+    allowed, about_consent = permissions(warehouse, boards.everyone, ids, boards.channels, spec.date, campaign)
     progress("scoring")
     about_scores = scorer.conclude(engine, sum(engine.each(scorer.fill, boards.parts.numbers), Counter()))
     progress("allocating offers")
-    allocation = planner.allocate(engine, folder.name, allowed, where)
+    allocation = planner.allocate(engine, campaign, allowed, where)
     progress("writing the lists")
     sums = Sums.join(engine.each(partial(write_part, planner, allocation, scorer), boards.parts.numbers))
     company = layout.company
@@ -116,33 +114,33 @@ def _run(
         "purchases": company.purchases,
     }
     named |= {} if scores.table else layout.feature_tables
-    manifest = {
-        "campaign": folder.name,
-        "date": str(spec.date),
-        "committed": commit,
-        "spec": layout.campaign(folder.name).model_dump(mode="json"),
-        "objective": "uplift" if boards.has_uplifts else "response",
-        "customer_id": ids,
-        "channels": boards.channels,
-        "costs": costs.tolist(),
-        "stages": STAGES,
-        "products": {
-            name: {
-                "codes": product.codes or [name],
-                "margin": product.margin,
-                "response_days": response_days(product),
+    record = CampaignRecord(
+        campaign=campaign,
+        date=spec.date,
+        committed=commit,
+        spec=layout.campaign(campaign).model_dump(mode="json"),
+        objective="uplift" if boards.has_uplifts else "response",
+        customer_id=ids,
+        channels=boards.channels,
+        costs=costs.tolist(),
+        stages=list(STAGES),
+        products={
+            name: ProductTerms(
+                codes=product.codes or [name],
+                margin=margin,
+                response_days=response_days(product),
                 **lineup.models.get(name, {}),
-            }
-            for name, product in products.items()
+            )
+            for (name, product), margin in zip(products.items(), margins, strict=True)
         },
-        "inputs": lineup.inputs
+        inputs=lineup.inputs
         | {name: source_digest(layout, source) for name, source in named.items() if source and not source.bd_name},
-        "outlook": outlook(planner, allocation, sums),
-        "notes": [*lineup.notes, *about_scores, *about_costs, *about_consent, *warehouse.sources.notes],
-    }
-    with folder.replacing(manifest) as draft:
-        manifest["lists"] = write_files(engine, draft, boards, ids, spec.format)
-    return manifest
+        outlook=outlook(planner, allocation, sums),
+        notes=[*lineup.notes, *about_scores, *about_costs, *about_consent, *warehouse.sources.notes],
+    )
+    with ledger.writing(record) as folder:
+        record.lists = write_files(engine, folder, boards, ids, spec.format)
+    return record
 
 
 def _lineup(warehouse: Warehouse, spec: Campaign, scores: CandidateSource, where: str, progress: Progress) -> Lineup:

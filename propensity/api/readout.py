@@ -13,7 +13,7 @@ from propensity.reporting.verdict import percent, points
 from propensity.specs.errors import InputError
 from propensity.specs.source import Place
 from propensity.store.layout import Layout
-from propensity.store.ledger import CampaignFolder
+from propensity.store.ledger import Ledger
 from propensity.tables.files import open_files
 from propensity.tables.typed import TypedReader
 from propensity.targeting.source import CandidateSource
@@ -22,15 +22,14 @@ from propensity.warehouse.warehouse import Warehouse
 
 def read_campaign(root: Path, name: str, progress: Callable[[str], None]) -> Readout:
     layout = Layout(root)
-    folder = CampaignFolder(layout, name)
-    manifest = folder.manifest()
-    if not manifest or not manifest["committed"]:
+    campaign = Ledger(layout).committed(name)
+    if campaign is None:
         raise InputError(
             f'The campaign "{name}" is not committed, so nobody is known to have been contacted. Run it with --commit.'
         )
     progress("reading the outcomes")
     with Warehouse(layout) as warehouse:
-        found = read_out(warehouse, folder, manifest)
+        found = read_out(warehouse, campaign)
     found = {"campaign": name, "verdict": _verdict(found), **found}
     report = write_readout_report(layout, found)
     write_index(layout)

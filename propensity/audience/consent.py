@@ -14,8 +14,9 @@ from propensity.engines import sql
 from propensity.engines.expressions import Expression
 from propensity.specs.company import Company
 from propensity.specs.errors import InputError, listing
+from propensity.store.campaign_record import ASSIGNMENTS
 from propensity.store.layout import COMPANY_FILE
-from propensity.store.ledger import committed_contacts
+from propensity.store.ledger import Ledger
 from propensity.tables import codes
 from propensity.warehouse.feature_source import Spine
 from propensity.warehouse.logs import day_number
@@ -163,11 +164,14 @@ def _recent(warehouse: Warehouse, day: date, days: int, campaign: str) -> str:
     logged = engine.keep("logged", " UNION ".join(selects) or f"SELECT * FROM {engine.table('nothing', nothing)}")
     counts = [f"SELECT customer FROM {logged}"]
     # A campaign committed for a later day counts too: this one must not push that one over the cap.
-    for sent in committed_contacts(layout, today - days, today + days, except_for=campaign):
+    for committed in Ledger(layout).campaigns():
+        sent = committed.record
+        if abs(sent.day - today) > days or sent.campaign == campaign:
+            continue
         same = f"l.day >= {sent.day} AND l.day <= {sent.day + SENDING_DAYS} AND COALESCE(l.channel = c.channel, TRUE)"
-        pairs = [(name, key) for name, listed in sent.codes.items() for key in codes.keys_of(listed)]
+        pairs = [(name, key) for name, terms in sent.products.items() for key in codes.keys_of(terms.codes)]
         known_as = engine.table("codes", pa.table(list(zip(*pairs, strict=True)), ["name", "code"]))
-        stored = engine.parquet("ledger", [sent.path])
+        stored = engine.parquet("ledger", [committed.verified(ASSIGNMENTS)])
         ledger = engine.view(
             "sent",
             f"SELECT customer, product, LOWER(channel) AS channel FROM {stored} WHERE arm <> 'control'",

@@ -16,8 +16,8 @@ from propensity.campaign.sums import Sums
 from propensity.engines.base import Engine
 from propensity.engines.sql import KEY_SEPARATOR
 from propensity.scoring.lists import numbered
+from propensity.store.campaign_record import ASSIGNMENTS, AUDIENCE
 from propensity.store.fingerprints import digest
-from propensity.store.ledger import ASSIGNMENTS, AUDIENCE
 from propensity.tables.export import export
 from propensity.tables.table import BATCH_ROWS
 

@@ -6,57 +6,59 @@ import numpy as np
 from numpy.typing import NDArray
 
 from propensity.campaign.allocation import Allocation
-from propensity.campaign.board import OPEN, STAGES
+from propensity.campaign.board import STAGES
 from propensity.campaign.plan import CONTACT, CONTROL, EXPLORE, Planner
 from propensity.campaign.problem import Limit
 from propensity.campaign.sums import Sums, sent
 from propensity.evaluation.metrics import Z_95
 from propensity.evaluation.ranking import Floats
+from propensity.store.campaign_record import Baselines, LimitUse, Outlook, ProductOutlook, Totals
 
 Z_POWER = 0.8416212335729143  # 80%
 
 
-def outlook(planner: Planner, allocation: Allocation, sums: Sums) -> dict[str, Any]:
-    contacts, channels = sent(sums.offers), [str(name or "") for name in planner.boards.channels]
-    amounts = {
-        "expected_sales": sent(sums.gains),
-        "cost": contacts * planner.costs,
-        "expected_profit": sent(sums.values),
-    }
+def outlook(planner: Planner, allocation: Allocation, sums: Sums) -> Outlook:
+    contacts = sent(sums.offers)
+    channels = [str(name or "") for name in planner.boards.channels]
 
-    def totals(cells: Any) -> dict[str, Any]:
-        return {"contacts": int(contacts[cells].sum())} | {
-            name: float(own[cells].sum()) for name, own in amounts.items()
-        }
+    def totals(cells: Any) -> Totals:
+        return Totals(
+            contacts=int(contacts[cells].sum()),
+            expected_sales=float(sent(sums.gains)[cells].sum()),
+            cost=float((contacts * planner.costs)[cells].sum()),
+            expected_profit=float(sent(sums.values)[cells].sum()),
+        )
 
     products = {}
     for at, name in enumerate(planner.boards.products):
-        by_arm, stopped, possible = sums.offers[:, at].sum(axis=1), sums.stopped[at].tolist(), sums.possible[at]
-        fates = {"not chosen": stopped[OPEN], "sent": int(sent(by_arm)), "held as a control": int(by_arm[CONTROL])}
-        products[name] = {
-            **totals(at),
-            "expected_recall": float(sent(sums.probabilities)[at].sum() / possible) if possible else None,
-            "detectable_uplift": _detectable(by_arm, sums.offers[:, at], sums.probabilities[:, at]),
-            "by_channel": dict(zip(channels, contacts[at].tolist(), strict=True)),
-            "funnel": dict(zip(STAGES[:OPEN], stopped[:OPEN], strict=True)) | fates,
-        }
+        by_arm = sums.offers[:, at].sum(axis=1)
+        *stopped, not_chosen = sums.stopped[at].tolist()
+        fates = {"not chosen": not_chosen, "sent": int(sent(by_arm)), "held as a control": int(by_arm[CONTROL])}
+        possible = sums.possible[at]
+        products[name] = ProductOutlook(
+            **dict(totals(at)),
+            expected_recall=float(sent(sums.probabilities)[at].sum() / possible) if possible else None,
+            detectable_uplift=_detectable(by_arm, sums.offers[:, at], sums.probabilities[:, at]),
+            by_channel=dict(zip(channels, contacts[at].tolist(), strict=True)),
+            funnel=dict(zip(STAGES[:-1], stopped, strict=True)) | fates,
+        )
     value = float(sums.values[CONTACT].sum())
     bound = max(allocation.bound, value)
-    return {
-        **totals(...),
-        "customers": planner.boards.parts.rows,
-        "customers_contacted": int(sent(sums.customers)),
-        "controls": int(sums.customers[CONTROL]),
-        "explored": int(sums.customers[EXPLORE]),
-        "detectable_uplift": _detectable(sums.customers, sums.offers, sums.probabilities),
-        "optimised_value": value,
-        "upper_bound": bound,
-        "gap": (bound - value) / abs(bound) if bound else 0.0,
-        "limits": [_limit(*priced, contacts, value) for priced in zip(planner.limits, allocation.prices, strict=True)],
-        "baselines": {"separate_lists": float(sums.separate_lists), "random": float(sums.random)},
-        "products": products,
-        "channels": {name: totals(np.s_[:, at]) for at, name in enumerate(channels)},
-    }
+    return Outlook(
+        **dict(totals(...)),
+        customers=planner.boards.parts.rows,
+        customers_contacted=int(sent(sums.customers)),
+        controls=int(sums.customers[CONTROL]),
+        explored=int(sums.customers[EXPLORE]),
+        detectable_uplift=_detectable(sums.customers, sums.offers, sums.probabilities),
+        optimised_value=value,
+        upper_bound=bound,
+        gap=(bound - value) / abs(bound) if bound else 0.0,
+        limits=[_limit(*priced, contacts, value) for priced in zip(planner.limits, allocation.prices, strict=True)],
+        baselines=Baselines(separate_lists=float(sums.separate_lists), random=float(sums.random)),
+        products=products,
+        channels={name: totals(np.s_[:, at]) for at, name in enumerate(channels)},
+    )
 
 
 def _detectable(customers: NDArray[np.int64], offers: NDArray[np.int64], probabilities: Floats) -> float | None:
@@ -68,14 +70,14 @@ def _detectable(customers: NDArray[np.int64], offers: NDArray[np.int64], probabi
     return float((Z_95 + Z_POWER) * np.sqrt(rate * (1 - rate) * (1 / treated + 1 / controls)))
 
 
-def _limit(limit: Limit, price: float, contacts: NDArray[np.int64], value: float) -> dict[str, Any]:
+def _limit(limit: Limit, price: float, contacts: NDArray[np.int64], value: float) -> LimitUse:
     used = float((limit.use * contacts).sum())
     binds = limit.bound - used < np.abs(limit.use).max() * (1 - 1e-9)
     worth = float(price if binds or price * abs(limit.bound) > 1e-3 * abs(value) else 0)
-    return {
-        "name": limit.name,
-        "limit": abs(limit.bound),
-        "used": abs(used),
-        "binds": bool(binds or worth),
-        "worth_of_one_more": 0.0 - worth if limit.is_minimum else worth,  # raising a minimum costs money
-    }
+    return LimitUse(
+        name=limit.name,
+        limit=abs(limit.bound),
+        used=abs(used),
+        binds=bool(binds or worth),
+        worth_of_one_more=0.0 - worth if limit.is_minimum else worth,  # raising a minimum costs money
+    )

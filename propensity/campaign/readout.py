@@ -13,7 +13,8 @@ from propensity.engines import sql
 from propensity.evaluation.experiments import FEWEST_RESPONSES, holm, rate_difference, share_p_value
 from propensity.evaluation.metrics import wilson
 from propensity.specs.errors import InputError
-from propensity.store.ledger import ASSIGNMENTS, CampaignFolder
+from propensity.store.campaign_folder import StoredCampaign
+from propensity.store.campaign_record import ASSIGNMENTS
 from propensity.tables import codes
 from propensity.warehouse.logs import DAY, day_date, day_number
 from propensity.warehouse.matching import check_match
@@ -42,10 +43,11 @@ def conclude(group: list[dict[str, Any]]) -> None:
         figures["conclusion"] = conclusion(figures, figures["responses"] + figures.get("control_responses", 0))
 
 
-def read_out(warehouse: Warehouse, folder: CampaignFolder, manifest: dict[str, Any]) -> dict[str, Any]:
+def read_out(warehouse: Warehouse, campaign: StoredCampaign) -> dict[str, Any]:
+    manifest = campaign.record.model_dump(mode="json")
     engine, sent_on = warehouse.engine, date.fromisoformat(manifest["date"])
     ledger, products, waiting, outcomes = (
-        engine.parquet("ledger", [folder.verified(ASSIGNMENTS)]),
+        engine.parquet("ledger", [campaign.verified(ASSIGNMENTS)]),
         {},
         {},
         list[pa.Table](),

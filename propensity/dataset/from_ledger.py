@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from propensity.audience.consent import SENDING_DAYS
 from propensity.engines import sql
 from propensity.specs.errors import InputError
-from propensity.store.ledger import committed_contacts
+from propensity.store.campaign_record import ASSIGNMENTS
+from propensity.store.ledger import Ledger
 from propensity.warehouse.logs import DAY, Log
 from propensity.warehouse.warehouse import Warehouse
 
@@ -19,11 +20,11 @@ HARMLESS_SHARE = 0.1
 def ledger_rows(warehouse: Warehouse, product: str, only_with_controls: bool = False) -> str | None:
     """A query of customer, day, channel, arm, inclusion and explores, for one product's committed offers."""
     queries = [
-        f"""SELECT customer, {sent.day} AS day, LOWER(channel) AS channel, arm, inclusion_probability AS inclusion,
-            {sent.explore > 0} AS explores
-        FROM {warehouse.engine.parquet("ledger", [sent.path])} WHERE product = {sql.literal(product)}"""
-        for sent in committed_contacts(warehouse.layout)
-        if product in sent.codes and (sent.control or not only_with_controls)
+        f"""SELECT customer, {sent.record.day} AS day, LOWER(channel) AS channel, arm, inclusion_probability AS inclusion,
+            {sent.record.explore_share > 0} AS explores
+        FROM {warehouse.engine.parquet("ledger", [sent.verified(ASSIGNMENTS)])} WHERE product = {sql.literal(product)}"""
+        for sent in Ledger(warehouse.layout).campaigns()
+        if product in sent.record.products and (sent.record.control_share or not only_with_controls)
     ]
     return " UNION ALL ".join(queries) or None
 

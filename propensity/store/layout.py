@@ -31,6 +31,7 @@ class Layout:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.models, self.lists, self.scores = root / "models", root / "lists", root / "scores"
+        self.ledger = root / "ledger"
         self.reports, self.cache = root / "reports", root / ".cache"
 
     def spec_files(self, folder: str) -> dict[str, Path]:

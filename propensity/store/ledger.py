@@ -1,102 +1,126 @@
-"""lists/NAME/: a campaign's lists. Once committed, the folders together are the ledger of who was contacted."""
+"""ledger/NAME/: the committed campaigns. They alone decide caps, controls, readouts and training weights.
 
-import hashlib
-import shutil
+A record changes only by the rename of a whole folder. That folder arrives with a mark in it, which is removed once
+lists/NAME shows the same, so that the next command can finish what a killed one left undone.
+"""
+
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import date
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
 from propensity.specs.errors import InputError
+from propensity.store import lists
+from propensity.store.campaign_folder import DamagedManifestError, StoredCampaign, seal
+from propensity.store.campaign_record import CampaignRecord
 from propensity.store.layout import Layout, check_name
-from propensity.tables.atomic import atomic_folder, read_json, restore_folder, to_json
+from propensity.store.ledger_migration import committed_campaigns, folder_key, new_ledger_folder
+from propensity.tables.atomic import atomic_file
 
-FORMAT = 1
-MANIFEST = "manifest.json"
-ASSIGNMENTS = "ledger/assignments.parquet"
-AUDIENCE = "ledger/audience.parquet"
+LISTS_ARE_BEHIND = ".lists-are-behind"
 
 
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+class Ledger:
+    """The campaigns of one workspace. It reads them once, and again on taking the lock or writing."""
 
-
-class CampaignFolder:
-    def __init__(self, layout: Layout, name: str) -> None:
-        self.name, self.path = name, layout.lists / check_name(name, "campaign")
-
-    def manifest(self) -> dict[str, Any] | None:
-        restore_folder(self.path)
-        try:
-            manifest = read_json(self.path / MANIFEST)
-            if manifest["format"] > FORMAT:
-                raise InputError(
-                    f"lists/{self.name}: is in format {manifest['format']}, newer than this release reads. Upgrade propensity."
-                )
-            return manifest
-        except (FileNotFoundError, NotADirectoryError):
-            if not (self.path / ASSIGNMENTS).exists():
-                return None
-        except (ValueError, KeyError, TypeError):
-            pass
-        raise InputError(f"lists/{self.name}/{MANIFEST}: is missing or damaged. Restore the folder from a backup.")
-
-    def verified(self, file: str) -> Path:
-        manifest, path = self.manifest(), self.path / file
-        if not manifest or not path.is_file() or checksum(path) != manifest["files"].get(file):
-            raise InputError(f"lists/{self.name}/{file}: is missing, cut short or altered. Restore it from a backup.")
-        return path
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._lock = FileLock(layout.ledger / ".lock")
+        self._campaigns: dict[str, StoredCampaign] | None = None
 
     @contextmanager
-    def replacing(self, manifest: dict[str, Any]) -> Iterator[Path]:
-        """Yield a folder to fill. One rename then puts the lists, and the word that they are committed, in place."""
-        earlier = self.manifest()
-        with atomic_folder(self.path) as draft:
-            yield draft
-            written = sorted(path for path in draft.rglob("*") if path.is_file())
-            manifest["files"] = {path.relative_to(draft).as_posix(): checksum(path) for path in written}
-            (draft / MANIFEST).write_bytes(to_json({"format": FORMAT, **manifest}).encode())
-            for path in self.path.rglob("*"):  # whatever the user has put beside the lists is theirs
-                name = path.relative_to(self.path).as_posix()
-                if path.is_file() and name not in (earlier or {}).get("files", ()) and not (draft / name).exists():
-                    (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(path, draft / name)
+    def lock(self) -> Iterator[None]:
+        """Campaigns take turns, because each must see the contacts that the last one committed."""
+        self.layout.ledger.mkdir(parents=True, exist_ok=True)
+        with self._lock:
+            self._campaigns = None
+            yield
+
+    def campaigns(self) -> list[StoredCampaign]:
+        """Every committed campaign, in order of name."""
+        if self._campaigns is None:
+            self._campaigns = committed_campaigns(self.layout)
+            for campaign in self._campaigns.values():
+                if (campaign.folder / LISTS_ARE_BEHIND).exists():
+                    # The lock may be held by the command that is still at it, or the workspace may be read-only.
+                    with suppress(OSError, InputError), self._lock.acquire(timeout=0):
+                        self.restore_lists(campaign)
+        return list(self._campaigns.values())
+
+    def committed(self, name: str) -> StoredCampaign | None:
+        """Of this name, or else of one that differs only in case."""
+        key = folder_key(check_name(name, "campaign"))
+        alike = [campaign for campaign in self.campaigns() if folder_key(campaign.record.campaign) == key]
+        return min(alike, key=lambda campaign: campaign.record.campaign != name, default=None)
+
+    def draft(self, name: str) -> StoredCampaign | None:
+        """What lists/NAME holds, if that is a draft of this campaign."""
+        listed = lists.listed_campaign(self.layout, name)
+        if listed and not listed.record.committed and folder_key(listed.record.campaign) == folder_key(name):
+            return listed
+        return None
+
+    def send_files(self, record: CampaignRecord) -> list[Path]:
+        return [lists.list_folder(self.layout, record.campaign) / file for file in record.lists]
+
+    @contextmanager
+    def writing(self, record: CampaignRecord) -> Iterator[Path]:
+        """Yield a folder to fill, which then becomes a draft or a commit, as the record says."""
+        name = record.campaign
+        with self.lock():
+            if committed := self.committed(name):
+                raise never_overwritten(committed)
+            earlier = self._replaceable_list(name)
+            if not record.committed:
+                with lists.replacing(lists.list_folder(self.layout, name), earlier) as folder:
+                    yield folder
+                    seal(folder, record)
+                return
+            target = new_ledger_folder(self.layout, record)
+            with atomic_file(target) as folder:
+                folder.mkdir()
+                yield folder
+                seal(folder, record)
+                (folder / LISTS_ARE_BEHIND).touch()
+            self._campaigns = None
+            self.restore_lists(StoredCampaign(record, target, target.relative_to(self.layout.root).as_posix()))
+
+    def restore_lists(self, campaign: StoredCampaign) -> None:
+        """Make lists/NAME show a committed campaign. If it does, what is missing is put back, and edits stay."""
+        name, mark = campaign.record.campaign, campaign.folder / LISTS_ARE_BEHIND
+        folder = lists.list_folder(self.layout, name)
+        with self._lock:
+            try:
+                listed = lists.listed_campaign(self.layout, name)
+            except DamagedManifestError:
+                listed = None
+            if listed and listed.record != campaign.record:
+                lists.replace_list(folder, self._replaceable_list(name), campaign)
+            elif not listed and (mark.exists() or not folder.exists()):
+                lists.replace_list(folder, None, campaign)
+            else:
+                lists.put_back_missing_files(folder, campaign)
+            mark.unlink(missing_ok=True)
+
+    def _replaceable_list(self, name: str) -> StoredCampaign | None:
+        """What lists/NAME holds. Another campaign's sent lists give way only if the ledger has their every byte."""
+        listed = lists.listed_campaign(self.layout, name)
+        if not listed or not listed.record.committed or listed.record.campaign == name:
+            return listed
+        recorded = self.committed(listed.record.campaign)
+        if recorded and recorded.folder.parent == self.layout.ledger:
+            present = [file for file in listed.record.files if (listed.folder / file).exists()]
+            if all(listed.is_intact(file) and recorded.is_intact(file) for file in present):
+                return listed
+        raise InputError(
+            f'{listed.where}: holds the lists of the committed campaign "{listed.record.campaign}", which would be '
+            "lost. Give that folder another name."
+        )
 
 
-def lock(layout: Layout) -> FileLock:
-    """Campaigns take turns, because each must see the contacts that the last one committed."""
-    layout.lists.mkdir(parents=True, exist_ok=True)
-    return FileLock(layout.lists / ".lock")
-
-
-def campaigns(layout: Layout) -> Iterator[tuple[CampaignFolder, dict[str, Any]]]:
-    names = {
-        path.name.removeprefix(".").removesuffix(".previous")
-        for pattern in ("[!.]*/", ".*.previous/")
-        for path in layout.lists.glob(pattern)
-    }
-    for name in sorted(names):
-        if manifest := (folder := CampaignFolder(layout, name)).manifest():
-            yield folder, manifest
-
-
-@dataclass(frozen=True)
-class Committed:
-    path: Path
-    day: int
-    codes: dict[str, list[str]]  # what the logs call each product
-    control: float
-    explore: float
-
-
-def committed_contacts(layout: Layout, first: int = 0, last: int = 10**6, except_for: str = "") -> Iterator[Committed]:
-    for folder, manifest in campaigns(layout):
-        day = (date.fromisoformat(manifest["date"]) - date(1970, 1, 1)).days
-        if manifest["committed"] and first <= day <= last and folder.name != except_for:
-            codes, spec = {name: own["codes"] for name, own in manifest["products"].items()}, manifest["spec"]
-            yield Committed(folder.verified(ASSIGNMENTS), day, codes, spec["control"], spec["explore"])
+def never_overwritten(campaign: StoredCampaign) -> InputError:
+    return InputError(
+        f"{campaign.where}: this campaign is committed, and is never overwritten. For another send, copy "
+        f"campaigns/{campaign.record.campaign}.yaml under a new name."
+    )

@@ -199,8 +199,8 @@ def test_a_commit_is_final_and_counts_toward_the_cap_once(tmp_path):
     with pytest.raises(InputError, match="never overwritten"):
         run(workspace)
     assert snapshot(tmp_path / "lists" / "march") == committed
-    (tmp_path / "lists" / "march" / "ledger" / "assignments.parquet").write_bytes(b"")
-    with pytest.raises(InputError, match=r"lists/march/ledger/assignments\.parquet"):
+    (tmp_path / "ledger" / "march" / "ledger" / "assignments.parquet").write_bytes(b"")
+    with pytest.raises(InputError, match=r"ledger/march/ledger/assignments\.parquet"):
         run(workspace, "next")
 
 

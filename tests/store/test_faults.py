@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from propensity import Workspace
-from propensity.store import ledger
 from propensity.store.layout import Layout
+from propensity.store.ledger import Ledger
 from tests.campaign.test_campaign import company, numbered
 from tests.support import contacts, edit_product, edit_yaml, in_new_process, save, scores_of, snapshot, table_workspace
 
@@ -63,14 +63,15 @@ def test_a_killed_commit_leaves_the_old_lists_or_the_new_and_the_ledger_agrees(t
     old = relative(workspace.path / "lists")
     edit_yaml(workspace.path / "campaigns" / "march.yaml", capacity={"sms": 10})
     outcomes = set()
-    for copy in killed_copies(workspace, 24, "campaign", "march", "--scores", "scores.csv", "--commit"):
+    for copy in killed_copies(workspace, 30, "campaign", "march", "--scores", "scores.csv", "--commit"):
         new, found = relative(tmp_path / "whole" / "lists"), relative(copy.path / "lists")
         assert found in (old, new)
-        outcomes.add(found == new)
-        assert len(list(ledger.committed_contacts(Layout(copy.path)))) == (found == new)
+        is_committed = Ledger(Layout(copy.path)).committed("march") is not None
+        outcomes.add((is_committed, found == new))
+        assert relative(copy.path / "lists") == (new if is_committed else old)  # reading the ledger mended them
         assert copy.campaign("march", scores=copy.path / "scores.csv", commit=True).report.exists()
         assert relative(copy.path / "lists") == new
-    assert outcomes == {False, True}
+    assert outcomes == {(False, False), (True, False), (True, True)}
 
 
 def small_files_only():

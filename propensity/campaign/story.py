@@ -1,0 +1,75 @@
+"""One customer's story in a campaign, from what the run recorded."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from propensity.engines.sql import KEY_SEPARATOR
+from propensity.specs.errors import InputError
+from propensity.store.campaign_folder import StoredCampaign
+from propensity.store.campaign_record import ARMS, ASSIGNMENTS, AUDIENCE
+from propensity.tables import codes
+
+_VERBS = {
+    "contact": "gets",
+    "explore": "was drawn to explore, and gets at random",
+    "control": "is a control, and gets nothing instead of",
+}
+
+
+@dataclass
+class CustomerFate:
+    """What became of one customer, in sentences and by product and channel."""
+
+    customer: str
+    story: list[str]
+    arm: str | None
+    offers: list[dict[str, Any]]
+    products: dict[str, str]
+    channels: dict[str, str]
+
+
+def customer_fate(campaign: StoredCampaign, id: tuple[str, ...]) -> CustomerFate:
+    record = campaign.record
+    parts = id if len(id) == len(record.customer_id) else tuple(",".join(id).split(","))
+    if len(parts) != len(record.customer_id):
+        raise InputError(f"Give the customer's {' and '.join(record.customer_id)}, in that order.")
+    shown = ", ".join(parts)
+    key = KEY_SEPARATOR.join(codes.as_text(pa.array(parts)).fill_null("").to_pylist())
+    audience = _rows_of(campaign, AUDIENCE, key)
+    if not audience:
+        absent = f"{shown} was not among this campaign's customers on {record.date}."
+        return CustomerFate(shown, [absent], None, [], {}, {})
+
+    fate = audience[0]
+    arm = ARMS[fate["arm"]]
+    offers = _rows_of(campaign, ASSIGNMENTS, key)
+    # At the last stage nothing stood in the way, so the choice itself is the reason.
+    stages = [*record.stages[:-1], f"not chosen: {_why_not_chosen(arm, offers)}"]
+    products = {product: stages[fate[f"stage{at}"]] for at, product in enumerate(record.products)}
+    products |= {offer["product"]: "held as a control" if arm == "control" else "sent" for offer in offers}
+    channels = {
+        channel or "any channel": record.barriers[fate[f"barrier{at}"]] for at, channel in enumerate(record.channels)
+    }
+    story = [f"{shown} {_VERBS[arm]} {_describe(offer)}" for offer in offers]
+    return CustomerFate(shown, story or [f"{shown} is not on this campaign's lists."], arm, offers, products, channels)
+
+
+def _rows_of(campaign: StoredCampaign, file: str, key: str) -> list[dict[str, Any]]:
+    rows = pq.read_table(campaign.verified(file), filters=[("customer", "=", key)])
+    return rows.drop_columns("customer").to_pylist()
+
+
+def _why_not_chosen(arm: str, offers: list[dict[str, Any]]) -> str:
+    if arm == "explore":
+        return "this customer got a random offer instead"
+    return "a better offer won" if offers else "it would not pay its way within the limits"
+
+
+def _describe(offer: dict[str, Any]) -> str:
+    channel = f" by {offer['channel']}" if offer["channel"] else ""
+    reasons = f" Reasons: {offer['reasons']}." if offer["reasons"] else ""
+    figures = f"probability {offer['probability']:.3g}, expected value {offer['expected_value']:.3g}"
+    return f"{offer['product']}{channel}: {figures}.{reasons}"

@@ -1,0 +1,138 @@
+"""A campaign's manifest.json. These models define the stored format: a key that is added later needs a default."""
+
+import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from propensity.specs.campaign import Campaign
+
+FORMAT = 2
+MANIFEST = "manifest.json"
+ASSIGNMENTS = "ledger/assignments.parquet"
+AUDIENCE = "ledger/audience.parquet"
+# What the codes in the `arm` column of AUDIENCE mean. ASSIGNMENTS holds the words.
+ARMS = ("contact", "explore", "control")
+FORMAT_1_BARRIERS = ("permitted", "not reachable", "opted out", "at the frequency cap", "in the lasting holdout")
+
+
+def _inside_the_folder(file: str) -> str:
+    if "\\" in file or ":" in file or {"", ".."} & set(file.split("/")):
+        raise ValueError("is not a path inside the campaign's folder")
+    return file
+
+
+FileName = Annotated[str, AfterValidator(_inside_the_folder)]
+
+
+class Record(BaseModel):
+    """A part of the manifest."""
+
+    # Building validators on first use keeps commands that never meet a campaign quick to start.
+    model_config = ConfigDict(defer_build=True)
+
+
+class ProductTerms(Record):
+    """A product as it was offered. Later changes to its spec do not reach a campaign that was sent."""
+
+    codes: list[str] = Field(description="What the logs call it.")
+    margin: float
+    response_days: int
+    model: int | None = Field(None, description="The version that scored it; none for a scores file.")
+    promised_recall: float | None = None
+
+
+class Totals(Record):
+    """What some offers are expected to bring."""
+
+    contacts: int
+    expected_sales: float
+    cost: float
+    expected_profit: float
+
+
+class ProductOutlook(Totals):
+    """One product's share of a plan."""
+
+    expected_recall: float | None
+    detectable_uplift: float | None
+    by_channel: dict[str, int]
+    funnel: dict[str, int] = Field(description="Every customer, counted at what became of them.")
+
+
+class LimitUse(Record):
+    """How much of a budget, a capacity or a volume the plan takes."""
+
+    name: str
+    limit: int | float
+    used: float
+    binds: bool
+    worth_of_one_more: float
+
+
+class Baselines(Record):
+    """The expected profit of simpler plans with the same contacts."""
+
+    separate_lists: float
+    random: float
+
+
+class Outlook(Totals):
+    """What a plan is expected to achieve."""
+
+    customers: int
+    customers_contacted: int
+    controls: int
+    explored: int
+    detectable_uplift: float | None
+    optimised_value: float
+    upper_bound: float
+    gap: float
+    limits: list[LimitUse]
+    baselines: Baselines
+    products: dict[str, ProductOutlook]
+    channels: dict[str, Totals]
+
+
+class CampaignRecord(Record):
+    """One run of a campaign, as a draft or committed."""
+
+    format: int = FORMAT
+    campaign: str
+    date: datetime.date
+    committed: bool
+    spec: dict[str, Any] = Field(description="campaigns/NAME.yaml as it was, with every default filled in.")
+    objective: Literal["response", "uplift"]
+    customer_id: list[str]
+    channels: list[str | None]
+    costs: list[float] = Field(description="Of one contact in each channel.")
+    stages: list[str] = Field(description='Names for the `stageN` codes of AUDIENCE. The last is "could be chosen".')
+    barriers: list[str] = Field(
+        list(FORMAT_1_BARRIERS), description='Names for the `barrierN` codes of AUDIENCE. The first is "permitted".'
+    )
+    products: dict[str, ProductTerms]
+    inputs: dict[str, str] = Field(description="A digest of each source.")
+    outlook: Outlook
+    notes: list[str]
+    lists: list[FileName] = Field([], description="The files to send.")
+    files: dict[FileName, str] = Field({}, description="The SHA-256 of each file. The ledger fills it in.")
+    origin: str = Field(
+        "", description="The SHA-256 of ASSIGNMENTS as first written, which tells a copy from another send."
+    )
+
+    @property
+    def day(self) -> int:
+        """The date as logs count it, in days since 1970."""
+        return (self.date - datetime.date(1970, 1, 1)).days
+
+    @property
+    def control_share(self) -> float:
+        return float(self.spec["control"])
+
+    @property
+    def explore_share(self) -> float:
+        return float(self.spec["explore"])
+
+    def was_made_from(self, spec: Campaign) -> bool:
+        """Keys that specs have gained since the record was written count as left out."""
+        return Campaign.model_validate(self.spec) == spec

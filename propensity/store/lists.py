@@ -1,0 +1,62 @@
+"""lists/: the analyst's copies of campaigns, theirs to send, edit, move or delete."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from propensity.store.campaign_folder import StoredCampaign, copy_file, read_campaign
+from propensity.store.campaign_record import ASSIGNMENTS, MANIFEST
+from propensity.store.layout import Layout, check_name
+from propensity.tables.atomic import DRAFT_MARK, atomic_file, atomic_folder, restore_folder
+
+
+def list_folder(layout: Layout, name: str) -> Path:
+    return layout.lists / check_name(name, "campaign")
+
+
+def listed_campaign(layout: Layout, name: str) -> StoredCampaign | None:
+    """Whatever campaign lies in lists/NAME."""
+    folder = list_folder(layout, name)
+    restore_folder(folder)
+    return read_campaign(folder, layout.root)
+
+
+def campaign_folders(layout: Layout) -> Iterator[Path]:
+    """Every folder under lists/ that may hold a campaign, however it was renamed or filed away."""
+    for parent, folders, files in os.walk(layout.lists, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith(DRAFT_MARK))
+        if MANIFEST in files or Path(parent, ASSIGNMENTS).exists():
+            yield Path(parent)
+
+
+@contextmanager
+def replacing(folder: Path, earlier: StoredCampaign | None) -> Iterator[Path]:
+    """Yield a folder to fill, which takes this one's place in one rename. The user's files in it are kept."""
+    outdated = earlier.record.files if earlier else {}
+    with atomic_folder(folder) as draft:
+        yield draft
+        for path in folder.rglob("*"):
+            file = path.relative_to(folder).as_posix()
+            if path.is_file() and file not in outdated and not (draft / file).exists():
+                (draft / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, draft / file)
+
+
+def _intact_files(campaign: StoredCampaign) -> list[str]:
+    """A list that was edited or deleted before it was migrated has no copy in the ledger."""
+    return [*filter(campaign.is_intact, campaign.record.files), MANIFEST]
+
+
+def replace_list(folder: Path, earlier: StoredCampaign | None, campaign: StoredCampaign) -> None:
+    with replacing(folder, earlier) as draft:
+        for file in _intact_files(campaign):
+            copy_file(file, campaign.folder, draft)
+
+
+def put_back_missing_files(folder: Path, campaign: StoredCampaign) -> None:
+    for file in _intact_files(campaign):
+        if not (folder / file).exists():
+            with atomic_file(folder / file) as draft:
+                shutil.copyfile(campaign.folder / file, draft)
