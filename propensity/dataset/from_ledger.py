@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-from propensity.audience.consent import SENDING_DAYS
+from propensity.audience.offers import SENDING_DAYS, committed_campaigns, offers_of
 from propensity.engines import sql
 from propensity.specs.errors import InputError
-from propensity.store.campaign_record import ASSIGNMENTS
-from propensity.store.ledger import Ledger
 from propensity.warehouse.logs import DAY, Log
 from propensity.warehouse.warehouse import Warehouse
 
@@ -22,8 +20,8 @@ def ledger_rows(warehouse: Warehouse, product: str, only_with_controls: bool = F
     queries = [
         f"""SELECT customer, {sent.record.day} AS day, LOWER(channel) AS channel, arm, inclusion_probability AS inclusion,
             {sent.record.explore_share > 0} AS explores
-        FROM {warehouse.engine.parquet("ledger", [sent.verified(ASSIGNMENTS)])} WHERE product = {sql.literal(product)}"""
-        for sent in Ledger(warehouse.layout).campaigns()
+        FROM {offers_of(warehouse, sent)} WHERE product = {sql.literal(product)}"""
+        for sent in committed_campaigns(warehouse)
         if product in sent.record.products and (sent.record.control_share or not only_with_controls)
     ]
     return " UNION ALL ".join(queries) or None
@@ -46,6 +44,8 @@ def experiment_log(warehouse: Warehouse, product: str) -> Log:
 
 @dataclass(frozen=True)
 class Exposed:
+    """Labelled rows, weighed by how likely our own campaigns were to choose them."""
+
     relation: str  # the labelled rows, with `exposure`
     recall_is_verified: bool
 

@@ -13,6 +13,7 @@ from propensity.specs.source import Place, Source
 from propensity.tables import codes
 from propensity.tables.memory import MemoryTable
 from propensity.tables.typed import TypedReader
+from propensity.warehouse.matching import Side
 from propensity.warehouse.sources import Sources
 from propensity.warehouse.staging import Needs
 
@@ -68,6 +69,16 @@ class Log:
         """An export made during the day has only part of its last day."""
         return self._summary[3] - self.has_times
 
+    @cached_property
+    def rows_by_day(self) -> dict[int, int]:
+        """Of the rows that have an id."""
+        query = f"SELECT day, COUNT(*) AS n FROM {self.relation} WHERE customer IS NOT NULL AND day IS NOT NULL GROUP BY day"
+        return dict(self.engine.rows(query))
+
+    @property
+    def side(self) -> Side:
+        return self.name, f"SELECT customer AS id FROM {self.relation}"
+
     def about(self, product_keys: list[str]) -> str:
         """A condition for the rows that have an id and are about one product."""
         return "customer IS NOT NULL" + (
@@ -76,12 +87,12 @@ class Log:
 
     def spellings(self, column: str) -> dict[str, tuple[str, int]]:
         """For each key, commonest first: how it is usually written, and its number of rows."""
-        found: dict[str, tuple[str, int]] = {}
+        by_key: dict[str, tuple[str, int]] = {}
         query = f"SELECT {column}, {column}_text, COUNT(*) AS n FROM {self.relation} WHERE {column} IS NOT NULL GROUP BY 1, 2"
         for key, text, rows in sorted(self.engine.rows(query), key=lambda row: (-row[2], row[1])):
-            usual, earlier = found.get(key, (text, 0))
-            found[key] = usual, earlier + rows
-        return dict(sorted(found.items(), key=lambda item: (-item[1][1], item[0])))
+            usual, earlier = by_key.get(key, (text, 0))
+            by_key[key] = usual, earlier + rows
+        return dict(sorted(by_key.items(), key=lambda item: (-item[1][1], item[0])))
 
 
 def read_log(
