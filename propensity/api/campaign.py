@@ -108,7 +108,7 @@ def _run(
     sums = Sums.join(engine.each(partial(write_part, planner, allocation, scorer), boards.parts.numbers))
     company = layout.company
     named: dict[str, Source | None] = {
-        "opt_outs": company.opt_outs,
+        **{f"opt_outs.{at}" if at else "opt_outs": source for at, source in enumerate(company.opt_outs)},
         "customers": company.customers,
         "contacts": company.contacts,
         "purchases": company.purchases,

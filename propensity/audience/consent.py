@@ -95,9 +95,12 @@ def _refusals(
     warehouse: Warehouse, customers: str, ids: Sequence[str], channels: Sequence[str | None], notes: list[str]
 ) -> str | None:
     """A query of customer, and for each channel whether they have opted out of it."""
-    engine, company, spec = warehouse.engine, warehouse.company, warehouse.company.opt_outs
-    if spec is None:
+    engine, company = warehouse.engine, warehouse.company
+    if not company.opt_outs:
         return None
+    spec, *others = company.opt_outs
+    if others or spec.id or spec.by or spec.channels:
+        raise InputError(f"{COMPANY_FILE}: opt_outs: this command takes one source, keyed by the customer id.")
     relation = warehouse.sources.open(spec, Needs([*ids, *([spec.channel] if spec.channel else [])]))
     channel = f"COALESCE({relation.key([spec.channel], '`opt_outs.channel`')}, '')" if spec.channel else "''"
     rows = engine.keep(

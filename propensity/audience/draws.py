@@ -44,12 +44,21 @@ def draws(keys: codes.Cells, purpose: str) -> NDArray[np.float64]:
 
 
 def customer_keys(ids: pa.Table) -> pa.Array:
-    """One value for each row's id, null where any part of it is missing."""
-    if ids.num_columns == 1:
-        return codes.plain(ids.column(0))
-    return pc.binary_join_element_wise(
-        *(codes.plain(part).cast(pa.string()) for part in ids.columns), sql.KEY_SEPARATOR
-    )
+    """One value for each row's id, null where any part of it is missing. It is what `sql.id_text` gives in SQL."""
+    parts = [_id_part(column) for column in ids.columns]
+    if len(parts) == 1:
+        return parts[0]
+    return pc.binary_join_element_wise(*(part.cast(pa.string()) for part in parts), sql.KEY_SEPARATOR)
+
+
+def _id_part(cells: codes.Cells) -> pa.Array:
+    values = codes.plain(cells)
+    if pa.types.is_integer(values.type):
+        return values
+    text = codes.as_text(values)
+    if not pc.any(pc.match_substring(text, "@")).as_py():
+        return text
+    return pc.if_else(pc.match_like(text, sql.ADDRESS), pc.utf8_lower(text), text)
 
 
 def row_digests(table: pa.Table) -> NDArray[np.uint64]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from propensity.audience.draws import row_digests
+from propensity.audience.draws import customer_keys, row_digests
 from propensity.dataset.sample import Dataset, fetch_sample, keep_sample, split_notes
 from propensity.dataset.splits import FEWEST_RESPONDERS, SplitRows, assign_splits
 from propensity.dataset.target import read_labels
@@ -99,7 +99,7 @@ def read_table_rows(reader: TypedReader, spec: LabelledTable, product: Product, 
     if nameless := ids.column(0).null_count:
         notes.append(f"{nameless:,} rows have no id. They were used, each as a customer of its own.")
     times = days.to_numpy().astype(np.int32) if days else np.arange(len(ids)) if spec.ordered else None
-    rows = _identify(ids.column(0) if roles.id else None, features, labels.to_numpy(zero_copy_only=False), times)
+    rows = _identify(customer_keys(ids) if roles.id else None, features, labels.to_numpy(zero_copy_only=False), times)
     return TableRows(roles, rows, ids, features, kinds, counts, notes)
 
 

@@ -2,6 +2,9 @@
 
 Each is one expression over known columns. It is parsed and written out again, never pasted, and only the
 operators and functions listed here get through, so it can read no file and does the same on every run.
+
+A blank cell, NaN, infinity and whatever arithmetic has no answer are all unknown. Left to the engines, NaN would be
+larger than every number, and pass `x > 5` and `x <> 0`.
 """
 
 from collections.abc import Callable
@@ -17,12 +20,15 @@ Is In Between Like ILike Escape Add Sub Mul Div IntDiv Mod Neg DPipe Case If Cas
 Interval Var"""
 _FUNCTIONS = """Abs Round Floor Ceil Sqrt Pow Ln Log Exp Sign Greatest Least Coalesce Nullif Lower Upper Trim Length
 Substring Left Right Concat Replace SplitPart Contains StartsWith EndsWith RegexpLike RegexpReplace RegexpExtract
-Year Month Day Quarter Hour DayOfWeek Extract DateDiff DateTrunc TimestampTrunc StrToTime TimeToStr Date"""
+Year Month Day Quarter Hour DayOfWeek Extract DateDiff DateTrunc TimestampTrunc StrToTime TimeToStr Date
+MD5 SHA2"""
 ALLOWED = frozenset(_OPERATORS.split() + _FUNCTIONS.split())
 MAX_CHARACTERS = 20_000
 
 
 class Expression:
+    """One checked SQL expression, and the columns that it names."""
+
     def __init__(self, text: str, where: str) -> None:
         self.where = f"{where} `{shorten(text)}`"
         advice = (
@@ -43,22 +49,13 @@ class Expression:
 
     def sql(self, resolve: Callable[[str], tuple[str, pa.DataType]]) -> str:
         """`resolve` gives the SQL and the type of a named column."""
-
-        def rewrite(node: exp.Expr) -> exp.Expr:
-            if not isinstance(node, exp.Column):
-                return node
-            reference, stored = resolve(_name(node))
-            words = _words_compared_with(node)
-            if words and stored in (pa.string(), pa.large_string()):
-                # Codes match whatever their case, here as everywhere else.
-                for word in words:
-                    word.set("this", word.this.strip().lower())
-                reference = f"LOWER(TRIM({reference}))"
-            return sqlglot.parse_one(reference, read="duckdb")
-
         tree = exp.paren(self._tree.copy())
-        for column in list(tree.find_all(exp.Column)):
-            column.replace(rewrite(column))
+        # Innermost first, so that a guard which repeats its operand repeats the guarded form of it.
+        for node in reversed(list(tree.walk())):
+            if isinstance(node, exp.Column):
+                node.replace(sqlglot.parse_one(_cell(node, *resolve(_name(node))), read="duckdb"))
+            else:
+                _guard(node)
         return tree.sql("duckdb", comments=False)
 
     def condition(self, resolve: Callable[[str], tuple[str, pa.DataType]]) -> str:
@@ -68,6 +65,45 @@ class Expression:
 
 def _name(column: exp.Column) -> str:
     return ".".join(part.name for part in column.parts)
+
+
+def _cell(column: exp.Column, reference: str, stored: pa.DataType) -> str:
+    """SQL for a column's value, null where it is unknown. Words that it is compared with are put in lower case."""
+    words = _words_compared_with(column)
+    names_blank = any(not word.this.strip() for word in words)
+    if stored not in (pa.string(), pa.large_string()):
+        value = _finite(reference) if pa.types.is_floating(stored) else reference
+        return f"COALESCE(CAST({value} AS VARCHAR), '')" if names_blank and len(words) == 1 else value
+    if not words:
+        return f"CASE WHEN TRIM({reference}) <> '' THEN {reference} END"
+    # Codes match whatever their case, here as everywhere else.
+    for word in words:
+        word.set("this", word.this.strip().lower())
+    # A rule that compares with '' asks whether the cell is blank, and that is known.
+    return f"{'COALESCE' if names_blank else 'NULLIF'}(LOWER(TRIM({reference})), '')"
+
+
+def _finite(number: str) -> str:
+    return f"CASE WHEN ABS({number}) < CAST('Infinity' AS DOUBLE) THEN {number} END"
+
+
+def _guard(node: exp.Expr) -> None:
+    """Make an operation unknown where it has no answer; each engine would fail, or give NaN, in its own cases."""
+
+    def rewrite(part: exp.Expr, template: str) -> None:
+        part.replace(sqlglot.parse_one(template.format(f"({part.sql('duckdb', comments=False)})"), read="duckdb"))
+
+    if isinstance(node, exp.Div | exp.IntDiv | exp.Mod):
+        rewrite(node.expression, "NULLIF({0}, 0)")
+    elif isinstance(node, exp.Sqrt):
+        rewrite(node.this, "CASE WHEN {0} >= 0 THEN {0} END")
+    elif isinstance(node, exp.Ln | exp.Log):
+        for operand in list(node.iter_expressions()):
+            rewrite(operand, "CASE WHEN {0} > 0 THEN {0} END")
+    elif isinstance(node, exp.MD5 | exp.SHA2):
+        rewrite(node.this, "CAST({0} AS VARCHAR)")
+    elif isinstance(node, exp.Pow | exp.Exp) or (isinstance(node, exp.Cast) and node.is_type("float", "double")):
+        rewrite(node, _finite("{0}"))
 
 
 def _words_compared_with(column: exp.Column) -> list[exp.Expr]:

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from pydantic import Field, field_validator
 
 from propensity.specs.channels import channel_key
-from propensity.specs.data import Contacts, Customers, Holdings, OptOuts, Purchases, Ratings
+from propensity.specs.data import Contacts, Customers, Holdings, OptOutSources, Purchases, Ratings
 from propensity.specs.deployment import Deployment, Spark
 from propensity.specs.errors import suggestion
 from propensity.specs.fields import Count, Names, Number, Share, Spec, Text
@@ -32,7 +32,7 @@ class Company(Spec):
     ratings: Ratings | None = None
     holdings: Holdings | None = None
     channels: dict[Text, Channel | None] = {}
-    opt_outs: OptOuts | None = None
+    opt_outs: OptOutSources = []
     frequency_cap: FrequencyCap | None = None
     holdout: Annotated[Share, Field(lt=1)] = Field(0, description="A share of customers who are never contacted.")
     spark: Spark = Spark.model_construct()

@@ -36,7 +36,23 @@ class Holdings(Source):
 
 
 class OptOuts(Source):
-    channel: Text | None = Field(None, description="An empty cell, or no such column, means every channel.")
+    """People who must not be contacted. A row stops whoever its id, or any one of its `by` columns, names."""
+
+    id: Names = Field([], description="Its own name for the customer id.")
+    by: dict[Text, Text] = Field({}, description="Its column: a column of the customers, or a rule on them.")
+    channel: Text | None = Field(None, description="Left out, or where a cell is empty, every channel is stopped.")
+    channels: dict[Text, Annotated[Names, Field(min_length=1)]] = Field(
+        {}, description="The channels that each of its words means; `none` stops nothing."
+    )
+
+    @model_validator(mode="after")
+    def _words_have_a_column(self) -> Self:
+        if self.channels and not self.channel:
+            raise ValueError("has `channels:`, and needs `channel:`, the column that holds those words")
+        return self
+
+
+OptOutSources = Annotated[list[OptOuts], BeforeValidator(lambda given: given if isinstance(given, list) else [given])]
 
 
 class Published(Source):

@@ -52,8 +52,8 @@ def as_text(cells: Cells) -> pa.Array:
     array = plain(cells)
     if pa.types.is_floating(array.type):
         array = null_where(array, pc.invert(pc.is_finite(array)))
-        whole = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), 2.0**63))
-        integers = null_where(array, pc.invert(whole)).cast(pa.int64(), safe=False)
+        is_integer = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), 2.0**63))
+        integers = null_where(array, pc.invert(is_integer)).cast(pa.int64(), safe=False)
         return pc.coalesce(integers.cast(pa.string()), array.cast(pa.string()))
     if pa.types.is_integer(array.type):
         return array.cast(pa.string())

@@ -71,6 +71,11 @@ def source_files(path: str, root: Path) -> list[Path]:
     raise InputError(f"{path}: no such file (looked for {full}). {advice}")
 
 
+def file_label(file: Path, root: Path) -> str:
+    """For messages."""
+    return file.relative_to(root).as_posix() if file.is_relative_to(root) else str(file)
+
+
 def _is_visible(name: str) -> bool:
     """Spark's markers, Excel's lock files and unfinished writes are not data."""
     return not name.startswith((".", "_", "~$"))
@@ -98,17 +103,17 @@ class FileSet(Table):
         self.columns = [*first.columns, *(key for key in partition if first.lookup(key) is None)]
 
     def _open(self, file: Path) -> tuple[Table, dict[str, str]]:
-        name = file.relative_to(self._root).as_posix() if file.is_relative_to(self._root) else str(file)
-        return open_file(file, name, self._source), partition_values(file, self.name, self._root)
+        table = open_file(file, file_label(file, self._root), self._source)
+        return table, partition_values(file, self.name, self._root)
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         for file in self._files:
             table, partition = self._open(file)
-            own = {name: table.find(name, f"the rest of {self.name}") for name in columns if name not in partition}
-            for batch in table.batches(list(own.values()) or table.columns[:1]):
+            spelt = {name: table.find(name, f"the rest of {self.name}") for name in columns if name not in partition}
+            for batch in table.batches(list(spelt.values()) or table.columns[:1]):
                 yield pa.table(
                     {
-                        name: batch[own[name]] if name in own else pa.repeat(partition[name], len(batch))
+                        name: batch[spelt[name]] if name in spelt else pa.repeat(partition[name], len(batch))
                         for name in columns
                     }
                 )

@@ -30,6 +30,10 @@ class Relation(Table):
         """SQL for these columns as one id."""
         return sql.joined_key([sql.id_text(*self.resolve(name, needed_by)) for name in names])
 
+    def text(self, name: str, needed_by: str) -> str:
+        """SQL for a column that is not an id, as text."""
+        return sql.value_text(*self.resolve(name, needed_by))
+
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         selects = ", ".join(self.aliases[name] for name in columns)
         order = f" ORDER BY {self._order}" if self._order else ""

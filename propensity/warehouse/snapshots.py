@@ -31,8 +31,8 @@ class Snapshots(FeatureSource):
     ) -> None:
         self.name, self.label = name, spec.label
         self._sources, self._engine, self.spec, self._features = sources, sources.engine, spec, features
-        own = [column for column in key if name_key(column) != name_key(spec.partition_col_name or "")]
-        self.key = Key(own, sources.layout.company.customer_id, spec.label)
+        id_columns = [column for column in key if name_key(column) != name_key(spec.partition_col_name or "")]
+        self.key = Key(id_columns, sources.layout.company.customer_id, spec.label)
         self._texts: Sequence[str] = ()
 
     def with_texts(self, columns: Sequence[str]) -> Self:
@@ -79,7 +79,7 @@ class Snapshots(FeatureSource):
         alias, stored = relation.resolve(partition[0], "`partition_col_name:`")
         # Compared in the column's own type, so that the engine can skip what it does not need.
         kind = "DATE" if pa.types.is_date(stored) else "BIGINT" if pa.types.is_integer(stored) else None
-        value = alias if kind else sql.id_text(alias, stored)
+        value = alias if kind else sql.value_text(alias, stored)
         days = {
             f"CAST({sql.literal(text)} AS {kind})" if kind else sql.literal(text): day_number(part.dated)
             for part in partitions
@@ -152,9 +152,9 @@ class Snapshots(FeatureSource):
         columns = self.columns(partitions[-1].usable if partitions else date.max)
         conflicts = repeated(f"SELECT DISTINCT * FROM ({self.rows(partitions, columns)}) AS t")
         if conflicts or not self.spec.drop_duplicates:
-            found = conflicts or copies
-            place = f" in the partition {day_date(found[0][1])}" if self.calendar else ""
-            keys = listing(key.replace(sql.KEY_SEPARATOR, ", ") for key, part in found if part == found[0][1])
+            examples = conflicts or copies
+            place = f" in the partition {day_date(examples[0][1])}" if self.calendar else ""
+            keys = listing(key.replace(sql.KEY_SEPARATOR, ", ") for key, part in examples if part == examples[0][1])
             advice = (
                 "that conflict. Keep one row for each"
                 if conflicts

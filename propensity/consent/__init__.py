@@ -1,0 +1,1 @@
+"""Who has asked not to be contacted."""
