@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from propensity.api.results import ExperimentReadout, Readout
 from propensity.campaign.experiment import read_experiment
-from propensity.campaign.readout import TOO_FEW, read_out
-from propensity.reporting.campaign import write_readout_report
+from propensity.campaign.readout import read_out
+from propensity.reporting.campaign import readout_verdict, write_readout_report
 from propensity.reporting.pages import write_index
-from propensity.reporting.verdict import percent, points
 from propensity.specs.errors import InputError
 from propensity.specs.source import Place
 from propensity.store.layout import Layout
@@ -29,30 +27,10 @@ def read_campaign(root: Path, name: str, progress: Callable[[str], None]) -> Rea
         )
     progress("reading the outcomes")
     with Warehouse(layout) as warehouse:
-        found = read_out(warehouse, campaign)
-    found = {"campaign": name, "verdict": _verdict(found), **found}
-    report = write_readout_report(layout, found)
+        figures = read_out(warehouse, campaign)
+    report = write_readout_report(layout, campaign.record.campaign, figures)
     write_index(layout)
-    return Readout(report=report, **found)
-
-
-def _verdict(found: dict[str, Any]) -> str:
-    if not found["ready"]:
-        return (
-            f"Not all response windows have closed, and a figure now would be too low. Come back on {found['come_back_on']} "
-            "or later, once the purchase log has reached that day."
-        )
-    overall = found["overall"]
-    if overall["conclusion"] == TOO_FEW:
-        return (
-            f"Too few to tell: {overall['responses']:,} of {overall['rows']:,} contacted and "
-            f"{overall['control_responses']:,} of {overall['control_rows']:,} controls bought."
-        )
-    return (
-        f"{overall['conclusion'].capitalize()}: {percent(overall['rate'])} of those contacted bought, against "
-        f"{percent(overall['control_rate'])} of the controls. That is {points(overall['uplift'])}, about "
-        f"{overall['incremental_sales']:,.0f} extra sales and {overall['incremental_profit']:,.0f} profit."
-    )
+    return Readout(campaign=name, verdict=readout_verdict(figures), report=report, **vars(figures))
 
 
 def read_table(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from propensity.campaign.readout import MISMATCH, conclude
+from propensity.campaign.figures import MISMATCH, Comparison, conclude, uplift_figures
 from propensity.dataset.target import outcomes
 from propensity.evaluation.experiments import mean_difference, rate_difference, share_p_value
 from propensity.specs.errors import InputError, listing, suggestion
@@ -41,25 +41,32 @@ def read_experiment(reader: TypedReader, arm: str, control: str, outcome: str) -
     by_arm = {
         name: values[known & np.asarray(pc.equal(keys, key).fill_null(False))] for name, key in sorted(groups.items())
     }
-    held, arms = by_arm[base], {}
-    for name, own in by_arm.items():
-        figures: dict[str, Any] = {
-            "rows": len(own),
-            "rate": float(own.mean()) if len(own) else None,
-            "responses": int(np.count_nonzero(own)),
-        }
-        figures |= dict.fromkeys(("uplift", "uplift_low", "uplift_high"), 0.0 if name == base else None)
-        if name != base and min(len(own), len(held)) > 1:
+    held = by_arm[base]
+    arms: dict[str, Comparison] = {}
+    for name, group in by_arm.items():
+        uplift = 0.0 if name == base else None
+        figures = Comparison(
+            rows=len(group),
+            rate=float(group.mean()) if len(group) else None,
+            responses=int(np.count_nonzero(group)),
+            uplift=uplift,
+            uplift_low=uplift,
+            uplift_high=uplift,
+        )
+        if name != base and min(len(group), len(held)) > 1:
             figures["control_responses"] = int(np.count_nonzero(held))
-            figures |= (
-                rate_difference(own.sum(), len(own), held.sum(), len(held))
+            figures |= uplift_figures(
+                rate_difference(group.sum(), len(group), held.sum(), len(held))
                 if is_yes_or_no
-                else mean_difference(own, held)
+                else mean_difference(group, held)
             )
             # Arms of nearly one size were surely meant to be equal.
-            if 0.75 < len(own) / len(held) < 1.33 and share_p_value(len(own), len(own) + len(held), 0.5) < MISMATCH:
+            if (
+                0.75 < len(group) / len(held) < 1.33
+                and share_p_value(len(group), len(group) + len(held), 0.5) < MISMATCH
+            ):
                 warnings.append(
-                    f'"{name}" has {len(own):,} rows and the control {len(held):,}. If they were meant to be equal, rows were lost.'
+                    f'"{name}" has {len(group):,} rows and the control {len(held):,}. If they were meant to be equal, rows were lost.'
                 )
         arms[name] = figures
     conclude([figures for name, figures in arms.items() if name != base])

@@ -1,10 +1,11 @@
-"""A campaign's page, from its manifest."""
+"""A campaign's page and its readout's, each with its verdict."""
 
 from pathlib import Path
-from typing import Any
 
+from propensity.campaign.figures import TOO_FEW, CampaignFigures
 from propensity.reporting.charts import bars
 from propensity.reporting.pages import write_with_json
+from propensity.reporting.verdict import percent, points
 from propensity.store.campaign_record import CampaignRecord
 from propensity.store.layout import Layout
 
@@ -37,7 +38,26 @@ def write_campaign_report(layout: Layout, record: CampaignRecord) -> Path:
     return write_with_json(layout, page, "campaign.html", shown, o=outlook, charts=charts)
 
 
-def write_readout_report(layout: Layout, readout: dict[str, Any]) -> Path:
-    return write_with_json(
-        layout, layout.reports / "campaigns" / "readouts" / f"{readout['campaign']}.html", "readout.html", readout
+def readout_verdict(figures: CampaignFigures) -> str:
+    overall = figures.overall
+    if overall is None:
+        return (
+            "Not all response windows have closed, and a figure now would be too low. Come back on "
+            f"{figures.come_back_on} or later, once the purchase log has reached that day."
+        )
+    if overall["conclusion"] == TOO_FEW:
+        return (
+            f"Too few to tell: {overall['responses']:,} of {overall['rows']:,} contacted and "
+            f"{overall['control_responses']:,} of {overall['control_rows']:,} controls bought."
+        )
+    return (
+        f"{overall['conclusion'].capitalize()}: {percent(overall['rate'])} of those contacted bought, against "
+        f"{percent(overall['control_rate'])} of the controls. That is {points(overall['uplift'])}, about "
+        f"{overall['incremental_sales']:,.0f} extra sales and {overall['incremental_profit']:,.0f} profit."
     )
+
+
+def write_readout_report(layout: Layout, campaign: str, figures: CampaignFigures) -> Path:
+    shown = {"campaign": campaign, "verdict": readout_verdict(figures), **vars(figures)}
+    page = layout.reports / "campaigns" / "readouts" / f"{campaign}.html"
+    return write_with_json(layout, page, "readout.html", shown)

@@ -84,12 +84,14 @@ class Layout:
             )
         document.inherit(self.company.product_defaults, skip=LOG_KEYS if "table" in document.settings else ())
         for log in ("contacts", "purchases"):
-            own, shared = document.settings.get(log), getattr(self.company, log)
-            if "table" in document.settings or own in ("none", "None", "NONE"):
+            override, shared = document.settings.get(log), getattr(self.company, log)
+            if "table" in document.settings or override in ("none", "None", "NONE"):
                 document.settings.pop(log, None)
-            elif shared and (own is None or (isinstance(own, dict) and not own.keys() & {"path", "url", "bd_name"})):
+            elif shared and (
+                override is None or (isinstance(override, dict) and not override.keys() & {"path", "url", "bd_name"})
+            ):
                 # Without a place of its own, an override changes only the keys that it has.
-                document.settings[log] = shared.model_dump(exclude_unset=True) | (own or {})
+                document.settings[log] = shared.model_dump(exclude_unset=True) | (override or {})
         product = document.parse(Product)
         if product.table and (unused := sorted(product.model_fields_set & set(LOG_KEYS))):
             raise InputError(

@@ -12,8 +12,8 @@ from tests.support import command, edit_yaml, save, write_yaml
 
 
 def test_the_interval_matches_newcombes_worked_example():
-    found = rate_difference(56, 70, 48, 80)
-    assert (found["uplift_low"], found["uplift_high"]) == pytest.approx((0.0524, 0.3339), abs=1e-4)
+    result = rate_difference(56, 70, 48, 80)
+    assert (result["uplift_low"], result["uplift_high"]) == pytest.approx((0.0524, 0.3339), abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -21,17 +21,17 @@ def test_the_interval_matches_newcombes_worked_example():
 )
 def test_with_no_effect_about_95_percent_of_intervals_cover_zero(rate, rows, controls):
     draw = np.random.default_rng(0)
-    found = [
+    result = [
         rate_difference(draw.binomial(rows, rate), rows, draw.binomial(controls, rate), controls) for _ in range(3000)
     ]
-    assert 0.935 < np.mean([own["uplift_low"] <= 0 <= own["uplift_high"] for own in found]) < 0.97
+    assert 0.935 < np.mean([figures["uplift_low"] <= 0 <= figures["uplift_high"] for figures in result]) < 0.97
 
 
 def test_money_and_arm_sizes_agree_with_scipy_and_holm_with_its_definition():
     draw = np.random.default_rng(0)
     one, other = draw.exponential(2, 300), draw.exponential(1.5, 120)
-    found, welch = mean_difference(one, other), stats.ttest_ind(one, other, equal_var=False)
-    assert (found["uplift_low"], found["uplift_high"], found["p_value"]) == pytest.approx(
+    result, welch = mean_difference(one, other), stats.ttest_ind(one, other, equal_var=False)
+    assert (result["uplift_low"], result["uplift_high"], result["p_value"]) == pytest.approx(
         (*welch.confidence_interval(), welch.pvalue)
     )
     assert share_p_value(460, 1000, 0.5) == pytest.approx(stats.binomtest(460, 1000).pvalue)
@@ -44,17 +44,17 @@ def test_an_experiment_from_a_table(tmp_path):
     path = save(
         {"Arm": arms, "bought": bought, "spend": [12.5 * (value == "yes") for value in bought]}, tmp_path / "test.csv"
     )
-    found = json.loads(
+    result = json.loads(
         command("readout", "--table", path, "--arm", "arm", "--control", "none", "--outcome", "bought", "--json").stdout
     )
-    assert {name: (own["rows"], own["rate"]) for name, own in found["arms"].items()} == {
+    assert {name: (figures["rows"], figures["rate"]) for name, figures in result["arms"].items()} == {
         "Call": (800, 0.055),
         "Mail": (1000, 0.12),
         "None": (1000, 0.05),
         "Tiny": (3, 0),
     }
-    assert [found["arms"][name]["conclusion"] for name in ("Mail", "Call")] == ["it worked", "no clear effect"]
-    assert '"Call" has 800 rows' in found["warnings"][0]
+    assert [result["arms"][name]["conclusion"] for name in ("Mail", "Call")] == ["it worked", "no clear effect"]
+    assert '"Call" has 800 rows' in result["warnings"][0]
     money = Workspace().read_experiment(path, arm="arm", control="None", outcome="spend")
     assert money.arms["Mail"]["uplift"] == pytest.approx(12.5 * 0.07)
     with pytest.raises(InputError, match='Did you mean "None"'):
@@ -94,16 +94,16 @@ def sent_campaign(folder, customers):
 
 def test_a_campaign_is_read_as_it_was_assigned(tmp_path):
     workspace = sent_campaign(tmp_path, 40_000)
-    found = workspace.readout("march")
-    a, b = found.products["a"], found.products["b"]
-    assert (a["conclusion"], b["conclusion"], found.warnings) == ("it worked", "no clear effect", [])
+    result = workspace.readout("march")
+    a, b = result.products["a"], result.products["b"]
+    assert (a["conclusion"], b["conclusion"], result.warnings) == ("it worked", "no clear effect", [])
     assert a["uplift"] == pytest.approx(0.1, abs=0.02)
     assert a["uplift_high"] - a["uplift_low"] == pytest.approx(0.026, abs=0.003)
     assert a["predicted_rate"] == pytest.approx(0.2)
     assert a["incremental_profit"] == pytest.approx(a["rows"] * (10 * a["uplift"] - 0.5))
     assert a["channels"]["sms"]["rows"] == a["rows"]
     assert a["achieved_recall_low"] < 0.75 * 0.2 / (0.75 * 0.2 + 0.25 * 0.1) < a["achieved_recall_high"]
-    assert found.overall["incremental_profit"] == pytest.approx(a["incremental_profit"] + b["incremental_profit"])
+    assert result.overall["incremental_profit"] == pytest.approx(a["incremental_profit"] + b["incremental_profit"])
 
     edit_yaml(
         tmp_path / "propensity.yaml",
@@ -114,6 +114,24 @@ def test_a_campaign_is_read_as_it_was_assigned(tmp_path):
 
 
 def test_a_small_campaign_is_too_few_to_tell(tmp_path):
-    found = sent_campaign(tmp_path, 100).readout("march")
-    assert found.verdict.startswith("Too few to tell")
-    assert found.products["a"]["achieved_recall"] is None
+    result = sent_campaign(tmp_path, 100).readout("march")
+    assert result.verdict.startswith("Too few to tell")
+    assert result.products["a"]["achieved_recall"] is None
+
+
+def test_a_readout_counts_the_controls_who_were_contacted_anyway(tmp_path):
+    workspace = sent_campaign(tmp_path, 400)
+    held = pd.read_csv(tmp_path / "lists" / "march" / "control" / "held_out.csv").query("product == 'a'").id.tolist()
+    treated = pd.read_csv(tmp_path / "lists" / "march" / "sms.csv").id.tolist()
+    inside = [(held[0], "03-01", "a"), (held[0], "03-02", "a"), (held[1], "03-15", "A")]
+    harmless = [(held[2], "02-28", "a"), (held[3], "03-16", "a"), (held[4], "03-02", "b"), (treated[0], "03-01", "a")]
+    edit_yaml(tmp_path / "propensity.yaml", contacts={"path": "log.csv", "time": "at", "product": "product"})
+
+    def warnings(rows):
+        save([{"id": id, "at": f"2026-{day}", "product": product} for id, day, product in rows], tmp_path / "log.csv")
+        return workspace.readout("march").warnings
+
+    assert "It is not known" in workspace.readout("march").warnings[0]
+    assert warnings(harmless) == []
+    [warning] = warnings(inside + harmless)
+    assert f'2 of the {len(held)} controls for "a"' in warning
