@@ -21,6 +21,8 @@ Metric = Literal["cosine", "dot"]
 
 
 class Settings(Spec):
+    """The settings that every method takes."""
+
     round: bool = Field(False, description="Round each predicted rating to the nearest one that was ever given.")
 
 
@@ -36,7 +38,9 @@ class Method(ABC):
     uses_attributes: ClassVar[bool] = False
 
     def __init__(self, name: str, settings: Any, seed: int) -> None:
-        self.name, self.settings, self.seed = name, settings, seed
+        self.name = name
+        self.settings = settings
+        self.seed = seed
 
     @abstractmethod
     def _fit(self, events: Interactions) -> None: ...
@@ -72,7 +76,8 @@ class Method(ABC):
         self.owned = owned
         self.centred: Matrix = None  # ratings less their user and item means, for the methods that keep them
         owners = np.bincount(owned.indices, minlength=owned.shape[1])
-        self.known_users, self.known_items = np.diff(owned.indptr) > 0, owners > 0
+        self.known_users = np.diff(owned.indptr) > 0
+        self.known_items = owners > 0
         self.popularity = (owners / max(self.known_users.sum(), 1)).astype(np.float32)
         for known, features in ((self.known_users, events.user_features), (self.known_items, events.item_features)):
             if self.uses_attributes and features is not None and owned.nnz:
@@ -147,7 +152,8 @@ class Method(ABC):
 
     def _best(self, rows: int, count: int, scores: Callable[[slice, Codes], Floats]) -> tuple[Codes, Floats]:
         catalogue = self.catalogue()
-        items, values = np.full((rows, count), -1, np.int32), np.full((rows, count), np.nan, np.float32)
+        items = np.full((rows, count), -1, np.int32)
+        values = np.full((rows, count), np.nan, np.float32)
         with threadpool_limits(cores()):
             for block in blocks(rows if len(catalogue) else 0, len(self.popularity)):
                 columns, best = best_columns(scores(block, catalogue), count)
@@ -156,7 +162,8 @@ class Method(ABC):
         return items, values
 
     def _codes(self, given: ArrayLike, axis: int) -> Codes:
-        codes, blank = np.asarray(given), self.owned.shape[axis] - 1
+        codes = np.asarray(given)
+        blank = self.owned.shape[axis] - 1
         return np.where((codes >= 0) & (codes < blank), codes, blank).astype(np.int32)
 
     def _finished(self, raw: Floats, users: Codes, items: Codes) -> Floats:

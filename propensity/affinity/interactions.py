@@ -56,7 +56,8 @@ class Interactions:
     def with_blanks(self) -> "Interactions":
         """With one more user and item, which have no events and no attributes. They stand in for unknown ones."""
         users, items = self.shape[0] + 1, self.shape[1] + 1
-        user_features, item_features = resized(self.user_features, users), resized(self.item_features, items)
+        user_features = resized(self.user_features, users)
+        item_features = resized(self.item_features, items)
         return replace(self, shape=(users, items), user_features=user_features, item_features=item_features)
 
     def totals(self, values: Array | None = None) -> Matrix:

@@ -83,7 +83,8 @@ def _sparse_dots(
     spread: Floats,
     dots: Floats,
 ) -> None:
-    (left_starts, left_columns, left_values), (starts, columns, values) = left, right
+    left_starts, left_columns, left_values = left
+    starts, columns, values = right
     current = -1
     for pair in order:
         if left_rows[pair] != current:

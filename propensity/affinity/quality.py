@@ -25,7 +25,8 @@ def new_items(test: Interactions, owned: Matrix) -> tuple[Codes, Matrix]:
 def list_quality(lists: Array, wanted: Matrix) -> dict[str, float]:
     """Means over users. `lists` holds each user's top items in order, or -1. A short list is not excused."""
     hits = np.isin(pair_keys(np.arange(len(lists))[:, None], lists), pair_keys(*wanted.nonzero()))
-    counts, gains = np.diff(wanted.indptr), 1 / np.log2(np.arange(TOP) + 2)
+    counts = np.diff(wanted.indptr)
+    gains = 1 / np.log2(np.arange(TOP) + 2)
     return {
         f"precision_at_{TOP}": float(hits.sum(axis=1).mean() / TOP),
         f"recall_at_{TOP}": float((hits.sum(axis=1) / counts).mean()),

@@ -22,6 +22,8 @@ EXACT_UP_TO = 400  # open offers
 
 @dataclass(frozen=True)
 class Allocation:
+    """Who gets which offers, and how near the best that is."""
+
     rule: AllocationRule
     bound: float  # no allocation within the limits is worth more
     prices: Floats  # what one more unit of each limit is worth
@@ -39,9 +41,9 @@ class UndecidedCustomers:
 
     @classmethod
     def pick(cls, customers: NDArray[np.int64], problem: Problem, choices: Choices, first: int) -> "UndecidedCustomers":
-        own = choices[customers]
+        picked = choices[customers]
         choices[customers] = NOTHING
-        return cls(first + customers, problem.take(customers), own, *contacts_by_cell(problem, choices))
+        return cls(first + customers, problem.take(customers), picked, *contacts_by_cell(problem, choices))
 
     @classmethod
     def join(cls, parts: list["UndecidedCustomers"]) -> "UndecidedCustomers":
@@ -55,7 +57,8 @@ class UndecidedCustomers:
 
     def settled(self, rule: AllocationRule, choices: Choices) -> tuple[AllocationRule, Floats]:
         """The rule with these choices in place of theirs, and how much of each limit is then left."""
-        changed, problem = (choices != self.choices).any(axis=1), self.problem
+        changed = (choices != self.choices).any(axis=1)
+        problem = self.problem
         exceptions = rule.exceptions | dict(zip(self.customers[changed].tolist(), choices[changed], strict=True))
         used = problem.uses @ (self.other_contacts + contacts_by_cell(problem, choices)[0])
         return replace(rule, exceptions=exceptions), problem.bounds - used
@@ -81,7 +84,8 @@ def allocate(partitioned: PartitionedProblem) -> Allocation:
 
 def _settle(partitioned: PartitionedProblem, priced: Priced) -> tuple[AllocationRule, Floats]:
     """Round the undecided customers, with room to change the offers of others who are near the margin."""
-    sample, charges = partitioned.sample, partitioned.sample.charges(priced.prices)
+    sample = partitioned.sample
+    charges = partitioned.sample.charges(priced.prices)
     is_small = partitioned.is_one_part and sample.open.sum() <= EXACT_UP_TO
     reach = partitioned.customers if is_small else FIRST_REACH
     while True:
@@ -114,34 +118,37 @@ def _near_the_margin(problem: Problem, choices: Choices, charges: Floats, reach:
     customers = np.flatnonzero(problem.counted)
     if len(customers) <= reach:
         return customers
-    surplus, own = _surplus(problem, charges, customers), choices[customers]
-    has = own[:, :, None] == np.arange(len(problem.costs))
+    surplus = _surplus(problem, charges, customers)
+    offered = choices[customers]
+    has = offered[:, :, None] == np.arange(len(problem.costs))
     weakest = np.where(has, surplus, np.inf).min(axis=(1, 2))
-    is_full = (own != NOTHING).sum(axis=1) >= problem.slots[customers]
-    displaced, found = np.where(is_full, weakest, 0), []
+    is_full = (offered != NOTHING).sum(axis=1) >= problem.slots[customers]
+    displaced = np.where(is_full, weakest, 0)
+    nearest = []
     spare = np.maximum(np.where(has, -np.inf, surplus).max(axis=(1, 2)), 0)
     for product, channel in np.ndindex(charges.shape):
-        inside, cell = has[:, product, channel], surplus[:, product, channel]
+        inside = has[:, product, channel]
+        cell = surplus[:, product, channel]
         for losses in (np.where(inside, cell - spare, np.inf), np.where(inside, np.inf, displaced - cell)):
             least = np.argpartition(losses, reach)[:reach]
-            found.append(least[np.isfinite(losses[least])])
-    return customers[np.concatenate(found)]
+            nearest.append(least[np.isfinite(losses[least])])
+    return customers[np.concatenate(nearest)]
 
 
 def _solve_exactly(undecided: UndecidedCustomers, charges: Floats, options: int, to_the_end: bool) -> Choices | None:
-    problem, choices, free = (
-        undecided.problem,
-        np.full_like(undecided.choices, NOTHING),
-        np.arange(len(undecided.customers)),
-    )
-    room, channels = problem.bounds - problem.uses @ undecided.other_contacts, len(problem.costs)
+    problem = undecided.problem
+    choices = np.full_like(undecided.choices, NOTHING)
+    free = np.arange(len(undecided.customers))
+    room = problem.bounds - problem.uses @ undecided.other_contacts
+    channels = len(problem.costs)
     surplus = _surplus(problem, charges, free).reshape(len(free), charges.size)
     wanted = (undecided.choices[:, :, None] == np.arange(channels)).reshape(surplus.shape)
     np.put_along_axis(wanted, np.argsort(-surplus, axis=1, kind="stable")[:, :options], True, axis=1)
     rows, cells = np.nonzero(wanted & np.isfinite(surplus))
     if not len(rows):
         return choices if (room >= -1e-9).all() else None
-    products, offers = cells // channels, np.arange(len(rows))
+    products = cells // channels
+    offers = np.arange(len(rows))
     pairs = np.unique(rows * len(problem.margins) + products, return_inverse=True)[1]
     # In units of each limit's smallest use, so that the solver's tolerance is less than one contact.
     scale = np.array([1 / np.abs(limit.use[limit.use != 0]).min(initial=1) for limit in problem.limits])

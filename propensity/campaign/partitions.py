@@ -51,7 +51,8 @@ class PartitionedProblem:
 
     def visit(self, work: Callable[[Problem, int], T], ranges: Ranges | None = None) -> list[T]:
         """`work` gets each part that the ranges touch, or every part, and the number of its first customer."""
-        size, spans = self.part_size, [(0, self.customers)] if ranges is None else ranges
+        size = self.part_size
+        spans = [(0, self.customers)] if ranges is None else ranges
         parts = sorted({part for start, end in spans for part in range(start // size, -(-end // size))})
         if parts == [0]:
             return [work(self.sample, 0)]
@@ -68,9 +69,9 @@ def _visited(load: Callable[[int], Problem], size: int, work: Callable[[Problem,
 
 def within(ranges: Ranges, problem: Problem, first: int) -> tuple[NDArray[np.int64], Ranges]:
     """Which ranges reach into a part, and how far."""
-    own = (ranges - first).clip(0, len(problem.slots))
-    touching = np.flatnonzero(own[:, 1] > own[:, 0])
-    return touching, own[touching]
+    local_ranges = (ranges - first).clip(0, len(problem.slots))
+    touching = np.flatnonzero(local_ranges[:, 1] > local_ranges[:, 0])
+    return touching, local_ranges[touching]
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,12 @@ class AllocationRule:
     exceptions: dict[int, Choices] = field(default_factory=dict)  # by customer
 
     def choices(self, problem: Problem, first: int = 0) -> Choices:
-        choices, is_left = np.empty(problem.open.shape[:2], np.int8), np.ones(len(problem.slots), bool)
+        choices = np.empty(problem.open.shape[:2], np.int8)
+        is_left = np.ones(len(problem.slots), bool)
         for charges, ranges in self.ranges:
-            own = within(ranges, problem, first)[1]
-            problem.respond(charges, own, choices)
-            for start, end in own:
+            local_ranges = within(ranges, problem, first)[1]
+            problem.respond(charges, local_ranges, choices)
+            for start, end in local_ranges:
                 is_left[start:end] = False
         choices[is_left] = NOTHING
         controls = np.flatnonzero(is_left & ~problem.counted)

@@ -49,6 +49,8 @@ class Plans:
 
 @dataclass(frozen=True)
 class PlanMixture:
+    """The best weights for the plans so far, and the prices that those imply."""
+
     weights: Floats
     value: float
     prices: Floats
@@ -58,6 +60,8 @@ class PlanMixture:
 
 @dataclass(frozen=True)
 class Priced:
+    """The final prices, and the offers that they settle."""
+
     prices: Floats
     bound: float
     rule: AllocationRule
@@ -71,11 +75,15 @@ def _cut(start: int, end: int, parts: int) -> Ranges:
 
 def _responses(requests: list[tuple[Floats, Ranges]], problem: Problem, first: int) -> tuple[NDArray[np.int64], Floats]:
     """Which of all the requests' ranges reach this part, and there the value and then the uses of each."""
-    choices, costs = np.empty(problem.open.shape[:2], np.int8), np.tile(problem.costs, len(problem.margins))
-    numbers, totals, before, uses = [], [], 0, problem.uses
+    choices = np.empty(problem.open.shape[:2], np.int8)
+    costs = np.tile(problem.costs, len(problem.margins))
+    numbers = []
+    totals = []
+    before = 0
+    uses = problem.uses
     for prices, ranges in requests:
-        touching, own = within(ranges, problem, first)
-        revenue, contacts = problem.respond(problem.charges(prices), own, choices)
+        touching, local_ranges = within(ranges, problem, first)
+        revenue, contacts = problem.respond(problem.charges(prices), local_ranges, choices)
         numbers.append(before + touching)
         totals.append(np.column_stack([revenue - contacts @ costs, contacts @ uses.T]))
         before += len(ranges)
@@ -83,8 +91,11 @@ def _responses(requests: list[tuple[Floats, Ranges]], problem: Problem, first: i
 
 
 class Pricing:
+    """The search for the prices of one problem's limits."""
+
     def __init__(self, partitioned: PartitionedProblem, penalty: float | None = None) -> None:
-        self._partitioned, problem = partitioned, partitioned.sample
+        self._partitioned = partitioned
+        problem = partitioned.sample
         self._trials: list[Floats] = []
         self._minimums = np.flatnonzero([limit.is_minimum for limit in problem.limits])
         # Falling short of a minimum costs more than any contact could displace.
@@ -97,8 +108,8 @@ class Pricing:
         asked = np.concatenate([ranges for _, ranges, _ in wanted])
         totals = np.zeros((len(asked), 1 + len(self._partitioned.sample.limits)))
         requests = [(self._trials[trial], ranges) for trial, ranges, _ in wanted]
-        for rows, found in self._partitioned.visit(partial(_responses, requests), asked):
-            totals[rows] += found
+        for rows, part_totals in self._partitioned.visit(partial(_responses, requests), asked):
+            totals[rows] += part_totals
         numbers = np.concatenate([first + np.arange(len(ranges)) for _, ranges, first in wanted])
         trials = np.concatenate([np.full(len(ranges), trial) for trial, ranges, _ in wanted])
         return Plans(numbers, trials, totals[:, 0], totals[:, 1:])
@@ -106,10 +117,11 @@ class Pricing:
     def _sampled_prices(self, prices: Floats, used: Floats | None) -> list[Floats]:
         """The prices that share the limits best in the sample, allowing for how unlike everyone it was at `prices`."""
         sample = self._partitioned.sample
-        share, bounds = len(sample.slots) / self._partitioned.customers, sample.bounds
+        share = len(sample.slots) / self._partitioned.customers
+        bounds = sample.bounds
         if used is not None:
-            own = _responses([(prices, np.array([[0, len(sample.slots)]]))], sample, 0)[1][0, 1:]
-            bounds = bounds - used + own / share
+            used_in_sample = _responses([(prices, np.array([[0, len(sample.slots)]]))], sample, 0)[1][0, 1:]
+            bounds = bounds - used + used_in_sample / share
         limits = [
             replace(limit, bound=share * (bound if limit.is_minimum else max(bound, 0)))
             for limit, bound in zip(sample.limits, bounds, strict=True)
@@ -119,7 +131,8 @@ class Pricing:
         return list(np.unique([best, *(pricing._trials[at] for at in plans.trials[mix.weights > 0])], axis=0))
 
     def _mix(self, plans: Plans, bounds: Floats) -> PlanMixture:
-        count, limits = len(plans.values), len(bounds)
+        count = len(plans.values)
+        limits = len(bounds)
         one_each = sparse.csr_array((np.ones(count), (plans.ranges, np.arange(count))))
         elastic = -np.eye(limits)[:, self._minimums]
         matrix = sparse.block_array([[sparse.csr_array(plans.uses.T), sparse.csr_array(elastic)], [one_each, None]])
@@ -137,19 +150,27 @@ class Pricing:
 
     def search(self) -> tuple[Plans, PlanMixture, Floats, float]:
         """The plans, their best mix, the best prices and the bound that those prove."""
-        partitioned, bounds = self._partitioned, self._partitioned.sample.bounds
+        partitioned = self._partitioned
+        bounds = self._partitioned.sample.bounds
         ranges = _cut(0, partitioned.customers, RANGES)
         prices = best = np.zeros(len(bounds))
-        bound, kept, value, used = np.inf, list[Plans](), -np.inf, None
+        bound = np.inf
+        kept: list[Plans] = []
+        value = -np.inf
+        used = None
         for turn in range(MOST_ROUNDS):
             sampled = [] if partitioned.is_one_part or turn >= SAMPLED_ROUNDS else self._sampled_prices(best, used)
             trials = range(len(self._trials), len(self._trials) + 1 + len(sampled))
             self._trials += [prices, *sampled]
             new = self._plans([(trial, ranges, 0) for trial in trials])
             for trial in trials:
-                own = new.take(new.trials == trial)
-                if (proven := float(own.values.sum() + self._trials[trial] @ (bounds - own.uses.sum(axis=0)))) < bound:
-                    bound, best, used = proven, self._trials[trial], own.uses.sum(axis=0)
+                trial_plans = new.take(new.trials == trial)
+                uses = trial_plans.uses.sum(axis=0)
+                proven = float(trial_plans.values.sum() + self._trials[trial] @ (bounds - uses))
+                if proven < bound:
+                    bound = proven
+                    best = self._trials[trial]
+                    used = uses
             plans = Plans.join([*kept, new])
             mix = self._mix(plans, bounds)
             if bound - mix.value <= GAP * abs(bound) + TINY:
@@ -164,30 +185,35 @@ class Pricing:
         plans, mix, prices, bound = self.search()
         if mix.shortfall > 1e-6:
             raise conflict(self._partitioned)
-        sample, ranges = self._partitioned.sample, _cut(0, self._partitioned.customers, RANGES)
-        bounds, decided, undecided = sample.bounds, dict[int, list[Ranges]](), []
+        sample = self._partitioned.sample
+        ranges = _cut(0, self._partitioned.customers, RANGES)
+        bounds = sample.bounds
+        decided: dict[int, list[Ranges]] = {}
+        undecided = []
         # Only as many ranges as there are limits mix several plans. Cut those smaller until each is one customer.
         while True:
-            pieces, wanted = list[Ranges](), list[tuple[int, Ranges, int]]()
+            pieces: list[Ranges] = []
+            wanted: list[tuple[int, Ranges, int]] = []
             is_used = (mix.weights > 1e-10) & ((plans.values != 0) | plans.uses.any(axis=1))
             for number, (start, end) in enumerate(ranges):
-                own = np.flatnonzero((plans.ranges == number) & is_used)
-                is_whole = len(own) == 1 and mix.weights[own[0]] > 1 - 1e-10
-                if is_whole or (len(own) and end - start == 1):
-                    decided.setdefault(plans.trials[own[mix.weights[own].argmax()]], []).append(ranges[number])
-                    bounds = bounds - mix.weights[own] @ plans.uses[own]
-                    undecided += [] if is_whole else [start]
-                elif len(own):
+                mixed = np.flatnonzero((plans.ranges == number) & is_used)
+                has_one_plan = len(mixed) == 1 and mix.weights[mixed[0]] > 1 - 1e-10
+                if has_one_plan or (len(mixed) and end - start == 1):
+                    decided.setdefault(plans.trials[mixed[mix.weights[mixed].argmax()]], []).append(ranges[number])
+                    bounds = bounds - mix.weights[mixed] @ plans.uses[mixed]
+                    undecided += [] if has_one_plan else [start]
+                elif len(mixed):
                     smaller = _cut(start, end, SPLIT)
-                    wanted += [(trial, smaller, len(pieces)) for trial in plans.trials[own]]
+                    wanted += [(trial, smaller, len(pieces)) for trial in plans.trials[mixed]]
                     pieces += list(smaller)
             if not pieces:
                 break
-            plans, ranges = self._plans(wanted), np.array(pieces)
+            plans = self._plans(wanted)
+            ranges = np.array(pieces)
             mix = self._mix(plans, bounds + TINY)
         # The mix cannot see controls, so where it picks no plan they follow the prices. A tie goes to no offer.
         charges = sample.charges(prices)
-        by_trial = [(sample.charges(self._trials[trial]), np.array(own)) for trial, own in decided.items()]
+        by_trial = [(sample.charges(self._trials[trial]), np.array(settled)) for trial, settled in decided.items()]
         return Priced(
             prices, bound, AllocationRule(charges + TINY * np.abs(charges), by_trial), np.array(undecided, np.int64)
         )
@@ -202,7 +228,8 @@ def conflict(partitioned: PartitionedProblem) -> InputError:
     involved = [
         limit for limit, price in zip(problem.limits, mix.prices, strict=True) if price > 1e-9
     ] or problem.limits
-    wanted, others = ([limit.name for limit in involved if limit.is_minimum == side] for side in (True, False))
+    wanted = [limit.name for limit in involved if limit.is_minimum]
+    others = [limit.name for limit in involved if not limit.is_minimum]
     obstacle = (
         " and ".join(others) or "the customers who may be contacted, are inside the cutoff and have room for an offer"
     )

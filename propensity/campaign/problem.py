@@ -34,6 +34,8 @@ class Limit:
 
 @dataclass(frozen=True)
 class Problem:
+    """What each offer would earn, who may get it, and the limits that all offers share."""
+
     gains: Floats  # by customer and cell: a probability, or an uplift
     open: NDArray[np.bool_]  # by customer and cell: may be chosen
     margins: Floats
@@ -73,7 +75,8 @@ class Problem:
 
     def respond(self, charges: Floats, ranges: NDArray[np.int64], choices: Choices) -> tuple[Floats, Floats]:
         """Fill `choices` for the customers in each range; return each range's revenue and its contacts by cell."""
-        revenue, contacts = np.zeros(len(ranges)), np.zeros((len(ranges), *self.open.shape[1:]))
+        revenue = np.zeros(len(ranges))
+        contacts = np.zeros((len(ranges), *self.open.shape[1:]))
 
         def work(part: slice) -> None:
             arrays = self.gains, self.open, self.margins, self.slots, self.counted
@@ -101,25 +104,31 @@ def _respond(
     contacts: Floats,
 ) -> None:
     products, channels = charges.shape
-    surplus, best = np.empty(products), np.empty(products, np.int8)
+    surplus = np.empty(products)
+    best = np.empty(products, np.int8)
     for part in range(len(ranges)):
         for customer in range(ranges[part, 0], ranges[part, 1]):
             for product in range(products):
-                most, channel = 0.0, 0
+                most = 0.0
+                channel = 0
                 for other in range(channels):
                     value = gains[customer, product, other] * margins[product] - charges[product, other]
                     value = value if is_open[customer, product, other] else 0.0
                     channel = other if value > most else channel
                     most = value if value > most else most
-                surplus[product], best[product], choices[customer, product] = most, channel, NOTHING
+                surplus[product] = most
+                best[product] = channel
+                choices[customer, product] = NOTHING
             for _ in range(slots[customer]):
-                most, product = 0.0, 0
+                most = 0.0
+                product = 0
                 for other in range(products):
                     product = other if surplus[other] > most else product
                     most = max(surplus[other], most)
                 if most <= 0:
                     break
-                surplus[product], choices[customer, product] = 0, best[product]
+                surplus[product] = 0
+                choices[customer, product] = best[product]
                 if counted[customer]:
                     revenue[part] += gains[customer, product, best[product]] * margins[product]
                     contacts[part, product, best[product]] += 1

@@ -19,7 +19,7 @@ AFFINITY = "affinity_ease"
 def mixed(flags: list[NDArray[np.float32]], weights: list[float]) -> pa.Array:
     """One flag, with empty as no; or a weighted sum of several, unknown for someone who has none of them."""
     owned = np.array([flag > 0 for flag in flags])
-    total = sum(np.float32(weight) * own for weight, own in zip(weights, owned, strict=True))
+    total = sum(np.float32(weight) * has_it for weight, has_it in zip(weights, owned, strict=True))
     return pa.array(total, pa.float32(), mask=~owned.any(axis=0) if len(flags) > 1 else None)
 
 
@@ -30,13 +30,16 @@ def hide_one(table: TableRows, others: list[str], product: Product, where: str) 
     if odd := [name for name in flags if table.kinds[name] not in ("number", "flag")]:
         raise InputError(f'{where}: the column "{odd[0]}" of `holdings:` should hold only 0 and 1, or yes and no.')
     owned = np.array([table.features[name].to_numpy() > 0 for name in flags]).reshape(len(flags), len(table.rows))
-    owners, keys = table.rows["label"].to_numpy(), table.rows["customer"]
+    owners = table.rows["label"].to_numpy()
+    keys = table.rows["customer"]
     hidden, rows = np.nonzero(np.vstack([owned & ~owners, owners]))
-    visible, labels = owned[:, rows] & (np.arange(len(flags))[:, None] != hidden), owners[rows]
+    visible = owned[:, rows] & (np.arange(len(flags))[:, None] != hidden)
+    labels = owners[rows]
     within = table.rows["within"].to_numpy()[rows] * (len(flags) + 1) + hidden
     chances = draws(pc.binary_join_element_wise(keys.take(rows), pa.array(within).cast(pa.string()), ":"), "balance")
     kept = chances < _keep_rates(visible.sum(axis=0), labels)
-    rows, visible = rows[kept], visible[:, kept].astype(np.float32)
+    rows = rows[kept]
+    visible = visible[:, kept].astype(np.float32)
 
     mixes = {name: {name: 1.0} for name in flags}
     if product.affinity != ["none"] and len(flags) > 1:

@@ -32,16 +32,17 @@ def read_labels(reader: TypedReader, column: str, cells: codes.Cells, positive: 
     """True, false, or null where the outcome is unknown. It never guesses which value is the response."""
     written = reader.categories(column, cells)
     values = outcomes(written)
-    found = pc.unique(values).drop_null().to_pylist()
-    where, shown = f'{reader.table.name}: the target "{column}"', listing(written.dictionary.drop_null().to_pylist())
-    if not found:
+    classes = pc.unique(values).drop_null().to_pylist()
+    where = f'{reader.table.name}: the target "{column}"'
+    shown = listing(written.dictionary.drop_null().to_pylist())
+    if not classes:
         raise InputError(f"{where} is empty in every row. Use a table of past contacts whose outcome is known.")
-    if len(found) == 1:
+    if len(classes) == 1:
         raise InputError(
             f"{where} has only one class: {shown}. A model needs both people who responded and people who did not. "
             + ("Fill in the empty cells if they mean no." if values.null_count else "Export all who were contacted.")
         )
-    if positive is None and set(found) != {"yes", "no"}:
+    if positive is None and set(classes) != {"yes", "no"}:
         raise InputError(
             f"{where} holds {shown}. Say which value is a response, with --positive or, under `table:`, "
             f"a line such as `positive: {inline(written.dictionary.drop_null()[-1].as_py())}`. "

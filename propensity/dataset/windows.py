@@ -37,9 +37,11 @@ def keep_first_contacts(engine: Engine, contacts: str, window: int) -> str:
 
 def _openers(window: int, batch: pa.Table) -> pa.Table:
     lists = batch["times"].combine_chunks()
-    times, lengths = lists.flatten().to_numpy(), lists.value_lengths().to_numpy()
+    times = lists.flatten().to_numpy()
+    lengths = lists.value_lengths().to_numpy()
     starts = np.cumsum(lengths) - lengths
-    opened, opens = times[starts].copy(), np.zeros(len(times), bool)
+    opened = times[starts].copy()
+    opens = np.zeros(len(times), bool)
     customers = np.arange(len(lengths))
     for place in range(1, lengths.max()):  # every customer's second contact, then every third, and so on
         customers = customers[lengths[customers] > place]

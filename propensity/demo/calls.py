@@ -14,8 +14,10 @@ def insurance_calls(customers: int, seed: int) -> tuple[pa.Table, Floats]:
     draw = np.random.default_rng(seed)
     handset = draw.choice(len(HANDSETS), customers, p=[0.3, 0.4, 0.25, 0.05])
     channel = draw.choice(len(CHANNELS), customers, p=[0.8, 0.2])
-    handset_months, repairs = draw.integers(0, 48, customers), draw.poisson(0.25, customers)
-    age, bill = draw.integers(18, 80, customers), np.round(draw.lognormal(3.2, 0.5, customers), 2)
+    handset_months = draw.integers(0, 48, customers)
+    repairs = draw.poisson(0.25, customers)
+    age = draw.integers(18, 80, customers)
+    bill = np.round(draw.lognormal(3.2, 0.5, customers), 2)
     truth = expit(
         -5.2
         + np.array([-1.2, 0, 1.2, 1.8])[handset]

@@ -61,9 +61,11 @@ def write_company(root: Path, world: World, *, every_day: bool = True) -> Histor
     Without `every_day`, daily partitions that no campaign reads are left out, which saves most of the time and disk.
     """
     write_specs(root, world)
-    today, history = day_number(TODAY), History(world)
+    today = day_number(TODAY)
+    history = History(world)
     write_customers(world, root)
-    waves, days = range(FIRST_DAY, today, RESPONSE_DAYS + 1), range(day_number(FIRST_PARTITION), today)
+    waves = range(FIRST_DAY, today, RESPONSE_DAYS + 1)
+    days = range(day_number(FIRST_PARTITION), today)
     read = {day for day in days if day + 1 in (*waves, today) or day_date(day).weekday() == 6 or day_date(day).day == 1}
     write_snapshots(world, root, days if every_day else read)
     history.daily_life(FIRST_DAY - 90, today - FIRST_DAY + 90)

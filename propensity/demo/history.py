@@ -20,8 +20,11 @@ def _moments(days: NDArray[Any], hours: Any) -> pa.Array:
 
 
 class History:
+    """The contacts, purchases and top-ups of the example company, as they build up."""
+
     def __init__(self, world: World) -> None:
-        self.world, self._draw = world, np.random.default_rng([world.seed, 3])
+        self.world = world
+        self._draw = np.random.default_rng([world.seed, 3])
         self.contacts: list[pa.Table] = []
         self.purchases: list[pa.Table] = []
         self.top_ups: list[pa.Table] = []
@@ -55,7 +58,8 @@ class History:
 
     def random_wave(self, day: int, share: float, offerings: list[Offering] | None = None) -> None:
         """Each product goes to a random share of the customers; over the same two weeks the rest may buy anyway."""
-        world, everyone = self.world, np.arange(self.world.size)
+        world = self.world
+        everyone = np.arange(self.world.size)
         for offering in offerings or world.offerings:
             chosen = (self._draw.random(world.size) < share) & self.may_buy(offering, everyone, day)
             self.send(offering, everyone[chosen], day, self._draw.integers(0, len(CHANNELS), chosen.sum()))

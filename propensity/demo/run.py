@@ -11,6 +11,8 @@ from propensity.demo.world import World
 
 @dataclass
 class Demo:
+    """Where the example company was written, and what was run on it."""
+
     workspace: Path
     build: Build
     target_list: TargetList

@@ -46,7 +46,8 @@ def write_snapshots(world: World, root: Path, days: Iterable[int]) -> None:
     """The partitions dated on these days."""
 
     def write(day: int) -> None:
-        dated, who = day_date(day), np.flatnonzero(world.present(day))
+        dated = day_date(day)
+        who = np.flatnonzero(world.present(day))
         draw = np.random.default_rng([world.seed, 1, day])
 
         def shown(trait: str, noise: float) -> Any:

@@ -20,6 +20,8 @@ MEDIAN_PRICE = 8.0
 
 @dataclass(frozen=True)
 class Offering:
+    """One of the example company's products, and the true law of who buys it."""
+
     code: str
     appeal: Floats  # of each trait, in log odds
     base: float
@@ -32,7 +34,8 @@ class World:
 
     def __init__(self, customers: int, products: int = 4, seed: int = 0) -> None:
         draw = np.random.default_rng([seed, 0])
-        self.size, self.seed = customers, seed
+        self.size = customers
+        self.seed = seed
         self.traits = draw.standard_normal((len(TRAITS), customers), np.float32)
         self.age = np.clip(draw.normal(42, 15, customers) - 4 * self.traits[1], 14, 90).astype(np.int16)
         self.joined = (
@@ -44,7 +47,8 @@ class World:
         self.left = np.where(
             draw.random(customers) < 0.05, np.maximum(self.joined, FIRST_DAY) + draw.integers(30, 400, customers), 10**6
         )
-        self.has_phone, self.has_app = draw.random(customers) < 0.95, self.traits[4] > -0.8
+        self.has_phone = draw.random(customers) < 0.95
+        self.has_app = self.traits[4] > -0.8
         laws = np.random.default_rng(1)
         self.offerings = [
             Offering("roaming", np.array([1.5, 0, 0, 0, 0.2, 0.4]), -4.6, 15, 30),

@@ -18,7 +18,8 @@ def responders_needed(responders: int, recall: float, confidence: float) -> int:
     """The list must reach this many of the known responders, best first; one more than there are means everyone.
 
     Whatever the scores, the share of future responders above the k-th known one is at least `recall` with the
-    probability that Binomial(responders, recall) is below k.
+    probability that Binomial(responders, recall) is below k. The sum is written out because scoring would wait
+    most of a second for scipy.stats to load.
     """
     if recall >= 1:
         return responders + 1
@@ -45,19 +46,22 @@ class CutoffCurve:
 
     @classmethod
     def of(
-        cls, unseen: Ranking, final: Ranking, channels: NDArray[Any], customers: NDArray[Any], groups: int = 1
+        cls, out_of_fold: Ranking, final: Ranking, channels: NDArray[Any], customers: NDArray[Any], groups: int = 1
     ) -> Self:
         """With as many `groups` as there are channel positions, depth is counted within each channel."""
         grid = np.linspace(0, 1, THRESHOLD_POINTS)
-        depths, thresholds = unseen.depths(), np.tile(final.threshold_at(grid), (groups, 1))
+        depths = out_of_fold.depths()
+        thresholds = np.tile(final.threshold_at(grid), (groups, 1))
         for channel in range(groups if groups > 1 else 0):
-            if (own := channels == channel).sum() >= FEWEST_FOR_OWN_DEPTHS:
-                depths[own], thresholds[channel] = unseen.among(own).depths(), final.among(own).threshold_at(grid)
-        responders = np.flatnonzero(unseen.labels)
+            in_channel = channels == channel
+            if in_channel.sum() >= FEWEST_FOR_OWN_DEPTHS:
+                depths[in_channel] = out_of_fold.among(in_channel).depths()
+                thresholds[channel] = final.among(in_channel).threshold_at(grid)
+        responders = np.flatnonzero(out_of_fold.labels)
         responders = responders[np.argsort(depths[responders], kind="stable")]
         return cls(
             depths[responders],
-            unseen.weights[responders],
+            out_of_fold.weights[responders],
             channels[responders].astype(np.int32),
             np.unique(customers[responders], return_inverse=True)[1].astype(np.int32),
             thresholds,
@@ -72,7 +76,10 @@ class CutoffCurve:
     def depth_for_recall(self, recall: float, confidence: float, channels: list[int] | None = None) -> float:
         """Deep enough for all responders, and also for those in `channels` alone."""
         depth = 0.0
-        for among in [np.ones(len(self.depths), bool), *([np.isin(self.channels, channels)] if channels else [])]:
+        groups = [np.ones(len(self.depths), bool)]
+        if channels:
+            groups.append(np.isin(self.channels, channels))
+        for among in groups:
             by_customer = np.bincount(self.customers[among], self.weights[among])
             if by_customer.any():
                 independent = round(by_customer.sum() ** 2 / (by_customer**2).sum())

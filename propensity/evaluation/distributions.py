@@ -8,22 +8,20 @@ from numpy.typing import NDArray
 
 def compare_numbers(before: NDArray[Any], after: NDArray[Any]) -> dict[str, float]:
     """Kolmogorov-Smirnov's distance, and Mann-Whitney's chance that a later value is the larger; with p-values."""
-    from scipy.special import kolmogorov, ndtr
+    from scipy import stats  # slow to import, and scoring imports this file
 
     before, after = before[np.isfinite(before)], after[np.isfinite(after)]
     if not len(before) or not len(after):
         return {}
-    n, m = len(before), len(after)
-    _, value, tied = np.unique(np.concatenate([before, after]), return_inverse=True, return_counts=True)
-    earlier, later = (np.bincount(part, minlength=len(tied)) / len(part) for part in (value[:n], value[n:]))
-    distance = float(np.abs(np.cumsum(earlier - later)).max())
-    larger = float(later @ (np.cumsum(earlier) - earlier / 2))
-    variance = (n + m + 1 - (tied**3.0 - tied).sum() / ((n + m) * (n + m - 1))) / (12 * n * m)
+    before, after = before.astype(np.float64), after.astype(np.float64)
+    pairs = len(before) * len(after)
+    distance = float(stats.ks_2samp(before, after, method="asymp").statistic)
+    ranks = stats.mannwhitneyu(after, before, use_continuity=False, method="asymptotic")
     return {
         "ks": distance,
-        "ks_p": float(kolmogorov(distance * np.sqrt(n * m / (n + m)))),
-        "mann_whitney": larger,
-        "mann_whitney_p": float(2 * ndtr(-abs(larger - 0.5) / np.sqrt(variance))) if variance > 1e-15 else 1.0,
+        "ks_p": float(stats.kstwobign.sf(distance * np.sqrt(pairs / (len(before) + len(after))))),
+        "mann_whitney": float(ranks.statistic / pairs),
+        "mann_whitney_p": float(np.nan_to_num(ranks.pvalue, nan=1)),  # NaN if every value is the same
     }
 
 

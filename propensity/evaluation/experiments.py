@@ -1,5 +1,6 @@
 """Differences between randomised groups."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,10 @@ STEPS = np.linspace(0, 1, 51)
 
 def rate_difference(hits: float, rows: float, control_hits: float, control_rows: float) -> dict[str, float]:
     """Newcombe's interval, which is built from Wilson's and so holds at rates near zero; and the score test."""
-    rate, base = hits / rows, control_hits / control_rows
-    (low, high), (base_low, base_high) = wilson(rate, rows), wilson(base, control_rows)
+    rate = hits / rows
+    base = control_hits / control_rows
+    low, high = wilson(rate, rows)
+    base_low, base_high = wilson(base, control_rows)
     pooled = (hits + control_hits) / (rows + control_rows)
     error = np.sqrt(pooled * (1 - pooled) * (1 / rows + 1 / control_rows))
     return {
@@ -30,24 +33,21 @@ def rate_difference(hits: float, rows: float, control_hits: float, control_rows:
 
 def mean_difference(values: Floats, control: Floats) -> dict[str, float]:
     """Welch's interval and test."""
-    parts = np.array([group.var(ddof=1) / len(group) for group in (values, control)])
-    difference, error = float(values.mean() - control.mean()), float(np.sqrt(parts.sum()))
-    if not error:
+    from scipy import stats  # slow to import, and only a readout of amounts needs it
+
+    difference = float(values.mean() - control.mean())
+    if not values.var() and not control.var():
         return {
             "uplift": difference,
             "uplift_low": difference,
             "uplift_high": difference,
             "p_value": float(not difference),
         }
-    freedom = parts.sum() ** 2 / (parts**2 / [len(values) - 1, len(control) - 1]).sum()
-    margin = float(special.stdtrit(freedom, 0.975)) * error
-    p_value = float(2 * special.stdtr(freedom, -abs(difference) / error))
-    return {
-        "uplift": difference,
-        "uplift_low": difference - margin,
-        "uplift_high": difference + margin,
-        "p_value": p_value,
-    }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Precision loss")  # SciPy's word for one group whose values are all the same
+        welch = stats.ttest_ind(values, control, equal_var=False)
+    low, high = welch.confidence_interval()
+    return {"uplift": difference, "uplift_low": float(low), "uplift_high": float(high), "p_value": float(welch.pvalue)}
 
 
 def holm(p_values: list[float]) -> list[float]:
@@ -66,9 +66,9 @@ def share_p_value(count: int, total: int, expected: float) -> float:
 
 def _gain_curve(order: NDArray[Any], treated: NDArray[np.bool_], labels: NDArray[np.bool_], weights: Floats) -> Floats:
     """At each depth, the extra responses for each customer of the whole population, had those been contacted."""
-    each = weights * labels * np.where(treated, 1 / weights[treated].sum(), -1 / weights[~treated].sum())
+    gains = weights * labels * np.where(treated, 1 / weights[treated].sum(), -1 / weights[~treated].sum())
     return np.interp(
-        STEPS, np.append(0, np.cumsum(weights[order])) / weights.sum(), np.append(0, np.cumsum(each[order]))
+        STEPS, np.append(0, np.cumsum(weights[order])) / weights.sum(), np.append(0, np.cumsum(gains[order]))
     )
 
 
@@ -92,8 +92,8 @@ def qini(
     )
     curves = np.array(
         [
-            [_gain_curve(order, treated, labels, weights * each[customer]) for order in orders.values()]
-            for each in factors
+            [_gain_curve(order, treated, labels, weights * factor[customer]) for order in orders.values()]
+            for factor in factors
         ]
     )
 
@@ -106,7 +106,7 @@ def qini(
         }
 
     areas = np.trapezoid(curves, STEPS) - curves[:, :, -1] / 2
-    found = {
+    by_ranking = {
         name: {
             "curve": curves[0, at].tolist(),
             "area": with_interval(areas[:, at]),
@@ -117,6 +117,6 @@ def qini(
     return {
         "share": STEPS.tolist(),
         "average": with_interval(curves[:, 0, -1]),
-        "rankings": found,
+        "rankings": by_ranking,
         "advantage": with_interval(areas[:, 0] - areas[:, 1]),
     }

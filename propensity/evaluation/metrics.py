@@ -13,14 +13,16 @@ UNBOUNDED = ("lift", "top_decile_lift")
 
 
 def wilson(rate: float, trials: float, z: float = Z_95) -> tuple[float, float]:
-    """An interval for a proportion that holds up near 0 and 1."""
+    """An interval for a proportion that holds up near 0 and 1. Unlike SciPy's, it takes weighted counts."""
     spread = z * z / trials
-    middle, half = rate + spread / 2, np.sqrt(max(spread * (rate * (1 - rate) + spread / 4), 0))
+    middle = rate + spread / 2
+    half = np.sqrt(max(spread * (rate * (1 - rate) + spread / 4), 0))
     return float(max((middle - half) / (1 + spread), 0)), float(min((middle + half) / (1 + spread), 1))
 
 
 def _figures(ranking: Ranking, selected: Floats) -> dict[str, float]:
-    contacts, sales = ranking.weights @ selected, ranking.weights @ (selected * ranking.labels)
+    contacts = ranking.weights @ selected
+    sales = ranking.weights @ (selected * ranking.labels)
     precision = sales / contacts if contacts else 0.0
     return {
         "roc_auc": ranking.roc_auc(),

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 
+# SciPy has both, but scoring would wait for it to load.
 def logit(probability: Any) -> Floats:
     clipped = np.clip(np.asarray(probability, np.float64), 1e-12, 1 - 1e-12)
     return np.log(clipped) - np.log1p(-clipped)
@@ -35,8 +36,10 @@ class Ranking:
         self.weights = weights
         self.step_rows = np.bincount(self.steps, weights)
         self.step_responders = np.bincount(self.steps, weights * self.labels)
-        rows, responders = np.cumsum(self.step_rows), np.cumsum(self.step_responders)
-        self.rows, self.responders = float(rows[-1]), float(responders[-1])
+        rows = np.cumsum(self.step_rows)
+        responders = np.cumsum(self.step_responders)
+        self.rows = float(rows[-1])
+        self.responders = float(responders[-1])
         # Both start at 0, before the first step.
         self.shares: Floats = np.concatenate([[0], rows / self.rows])
         self.recalls: Floats = np.concatenate([[0], responders / (self.responders or 1)])
@@ -80,9 +83,9 @@ class Ranking:
         """The mean score and the real response in bins of equal weight, highest scores first."""
         edges = np.linspace(0, 1, bins + 1)
         expected = np.concatenate([[0], np.cumsum(self.step_rows * self.thresholds) / self.rows])
-        return np.diff(np.interp(edges, self.shares, expected)) * bins, np.diff(
-            self.recall_at(edges)
-        ) * self.rate * bins
+        predicted = np.diff(np.interp(edges, self.shares, expected)) * bins
+        actual = np.diff(self.recall_at(edges)) * self.rate * bins
+        return predicted, actual
 
     def ece(self) -> float:
         predicted, actual = self.calibration()

@@ -36,6 +36,8 @@ class Leaves:
 
 @dataclass(frozen=True)
 class Ensemble:
+    """A model's log odds as a sum of lookup tables, one linear term for each column, and a bias."""
+
     bias: NDArray[np.float64]
     columns: NDArray[np.int32]  # a row for each table
     cuts: NDArray[np.uint8]
@@ -55,7 +57,8 @@ class Ensemble:
             if len(tables[-1].keys() | set(group.conditions)) > CONDITIONS:
                 tables.append({})
             slots = [tables[-1].setdefault(condition, len(tables[-1])) for condition in group.conditions]
-            bits, count = 1 << np.array(slots, np.int64), len(group.values)
+            bits = 1 << np.array(slots, np.int64)
+            count = len(group.values)
             shares = np.ones((count, CONDITIONS))
             shares[:, slots] = group.shares
             parts.append(
@@ -124,7 +127,7 @@ class Ensemble:
         )
 
     @cached_property
-    def _whole(self) -> "Part":
+    def _all_terms(self) -> "Part":
         return self.part(slice(0), touching=False)
 
     def log_odds(self, units: NDArray[np.int32]) -> NDArray[np.float64]:
@@ -132,7 +135,7 @@ class Ensemble:
 
     def score(self, bins: Bins) -> NDArray[np.float64]:
         """Log odds, before calibration."""
-        return self.log_odds(self._whole.units(bins))
+        return self.log_odds(self._all_terms.units(bins))
 
     @property
     def average(self) -> float:

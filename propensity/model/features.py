@@ -49,8 +49,9 @@ class Feature:
     def level_positions(self, cells: codes.Cells) -> NDArray[np.int32]:
         encoded = codes.distinct(cells)
         keys = codes.code_keys(encoded.dictionary)
-        empty, unseen = len(self.levels), len(self.levels) + 1
-        positions = pc.if_else(keys.is_null(), empty, pc.index_in(keys, self._levels).fill_null(unseen))
+        empty = len(self.levels)
+        new_level = len(self.levels) + 1
+        positions = pc.if_else(keys.is_null(), empty, pc.index_in(keys, self._levels).fill_null(new_level))
         return np.asarray(positions.cast(pa.int32()).take(encoded.indices).fill_null(empty))
 
     def levelled(self, cells: codes.Cells, days: Any) -> NDArray[np.float32]:

@@ -23,7 +23,8 @@ def bin_numbers(values: NDArray[np.float32], edges: NDArray[np.float32], bins: N
     """0 where a value is missing or infinite, else 1 + the number of edges below it."""
     counts = np.empty(BLOCK, np.int32)
     for start in range(0, len(values), BLOCK):
-        block, out = values[start : start + BLOCK], bins[start : start + BLOCK]
+        block = values[start : start + BLOCK]
+        out = bins[start : start + BLOCK]
         counts[:] = 1
         last = len(edges) - len(edges) % 4
         for at in range(0, last, 4):
@@ -128,17 +129,23 @@ def tabulate_shap(
     one integral each.
     """
     shap = np.zeros((len(columns), 256, CONDITIONS), np.float32)
-    slots, bits, share = np.empty(CONDITIONS, np.int64), np.empty(CONDITIONS, np.int64), np.empty(CONDITIONS)
-    by_followed, factors = np.empty((256, CONDITIONS)), np.empty(CONDITIONS)
+    slots = np.empty(CONDITIONS, np.int64)
+    bits = np.empty(CONDITIONS, np.int64)
+    share = np.empty(CONDITIONS)
+    by_followed = np.empty((256, CONDITIONS))
+    factors = np.empty(CONDITIONS)
     for leaf in range(len(values)):
-        table, players = tables[leaf], 0
+        table = tables[leaf]
+        players = 0
         for slot in range(CONDITIONS):
             if asked[leaf] >> slot & 1:
                 player = 0
                 while player < players and columns[table, slots[player]] != columns[table, slot]:
                     player += 1
                 if player == players:
-                    slots[player], bits[player], share[player] = slot, 0, 1.0
+                    slots[player] = slot
+                    bits[player] = 0
+                    share[player] = 1.0
                     players += 1
                 bits[player] |= 1 << slot
                 share[player] *= shares[leaf, slot]
@@ -178,10 +185,11 @@ def add_shap(
         answers = scratch[: len(out)]
         for table in range(len(shap)):
             _answers(bins, columns[table], cuts[table], start, answers)
-            own, slots = shap[table], columns[table].astype(np.uint32)
+            contributions = shap[table]
+            slots = columns[table].astype(np.uint32)
             for row in range(len(out)):
                 for slot in range(CONDITIONS):
-                    out[row, slots[slot]] += own[answers[row], slot]
+                    out[row, slots[slot]] += contributions[answers[row], slot]
 
 
 @compiled

@@ -8,6 +8,8 @@ from propensity.specs.fields import Count, Day, Names, Number, Share, Spec, Text
 
 
 class Volume(Spec):
+    """The fewest and the most contacts for one product."""
+
     min: Count = 0
     max: Count | None = None
 
@@ -19,6 +21,8 @@ class Volume(Spec):
 
 
 class Campaign(Spec):
+    """One day's offers: which products, and within what limits."""
+
     date: Day
     products: Names = Field([], description="Left out, all.")
     offers_per_customer: Annotated[Count, Field(gt=0, le=100)] = 1

@@ -11,6 +11,8 @@ Quantity = Annotated[str, Field(pattern=r"^\d+(\.\d+)?(m|[KMGT]i?)?$")]
 
 
 class Deployment(Spec):
+    """When and where the scheduled workflows run."""
+
     schedule: Cron = "0 6 * * *"
     monitor_schedule: Cron = "0 3 * * 1"
     namespace: KubernetesName | None = None
@@ -24,5 +26,7 @@ class Deployment(Spec):
 
 
 class Spark(Spec):
+    """Which Spark cluster to use, and its settings."""
+
     master: Text | None = Field(None, description="Left out: the session that is running, or else a local one.")
     config: dict[Text, Text] = {}

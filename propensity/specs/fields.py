@@ -11,12 +11,16 @@ from propensity.specs.errors import InputError, suggestion
 
 
 class UnknownKeyError(ValueError):
+    """A key that the spec does not have."""
+
     def __init__(self, key: str, known: list[str]) -> None:
         super().__init__(f"is not a known key. {suggestion(key, known)}")
         self.key = key
 
 
 class Spec(BaseModel):
+    """Settings that users write: frozen once read, and with no unknown keys."""
+
     # Building validators on first use keeps commands that never meet a spec quick to start.
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, str_strip_whitespace=True, defer_build=True)
 

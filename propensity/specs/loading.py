@@ -68,7 +68,8 @@ class Document:
             return None if node.value in ("", "~", "null") else re.sub(r"^[“‘](.*)[”’]$", r"\1", node.value)
         mapping = {}
         for key_node, value_node in node.value:
-            key, line = str(key_node.value).strip(), key_node.start_mark.line + 1
+            key = str(key_node.value).strip()
+            line = key_node.start_mark.line + 1
             key = key if at else key.lower()  # deeper keys may be the user's own column names
             if key in mapping:
                 raise InputError(
@@ -94,7 +95,8 @@ def validate(spec: type[S], settings: dict[str, Any], where: str, lines: dict[Ke
         return spec.model_validate(settings)
     except ValidationError as failure:
         error = failure.errors()[0]
-    at, cause = error["loc"], error.get("ctx", {}).get("error")
+    at = error["loc"]
+    cause = error.get("ctx", {}).get("error")
     if isinstance(cause, UnknownKeyError):
         at = (*at, cause.key)
     if "url" in repr(error["input"]).lower() or "://" in repr(error["input"]):

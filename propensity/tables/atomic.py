@@ -64,7 +64,8 @@ def restore_folder(target: Path) -> None:
 
 def _exchange(one: Path, other: Path) -> bool:
     """Linux can swap two folders at once; Python has no name for that call."""
-    at_working_folder, exchange = -100, 2
+    at_working_folder = -100
+    exchange = 2
     swap = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
     return bool(swap and swap(at_working_folder, bytes(one), at_working_folder, bytes(other), exchange) == 0)
 

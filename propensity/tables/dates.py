@@ -30,7 +30,8 @@ def parse_day(text: str, order: str) -> date | None:
         formats = {6: ("%Y%m",), 8: ("%Y%m%d",)}.get(len(text), ())
     else:
         text = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(st|nd|rd|th)\b", "", text)
-        text, formats = re.sub(r"[-/., ]+", " ", text), _PLAIN_FORMATS
+        text = re.sub(r"[-/., ]+", " ", text)
+        formats = _PLAIN_FORMATS
     for candidate in formats:
         with suppress(ValueError):
             return datetime.strptime(text, candidate).date()

@@ -25,6 +25,8 @@ MAX_CELL_CHARACTERS = 1_000_000
 
 
 class DelimitedFile(Table):
+    """One file of separated text, whose cells are all read as text."""
+
     def __init__(self, path: Path, name: str, dialect: Dialect) -> None:
         super().__init__(name)
         self._path = path
@@ -54,10 +56,10 @@ class DelimitedFile(Table):
             head = stream.read(BLOCK_BYTES)
         # The detector weighs only the start of what it is given, and in a table that is mostly digits.
         telling = _PLAIN_STRETCH.sub(b"", head)
-        found = chardet.detect(telling, include_encodings=ENCODINGS)["encoding"]
-        if found is None:
+        detected = chardet.detect(telling, include_encodings=ENCODINGS)["encoding"]
+        if detected is None:
             raise InputError(f"{self.name}: is not a text file. Save it as CSV, xlsx or Parquet, with that suffix.")
-        return "utf-8" if found == "ascii" else found
+        return "utf-8" if detected == "ascii" else detected
 
     def _text(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(pa.input_stream(self._path), self._encoding, errors="replace", newline="")

@@ -117,7 +117,8 @@ def _write_workbook(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], 
     import xlsxwriter
 
     # Held back until the count is known, so that a list too long for Excel is refused at once.
-    held, rows = [], 1
+    held = []
+    rows = 1
     for batch in batches:
         held.append(batch)
         rows += len(batch)

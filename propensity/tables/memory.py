@@ -8,9 +8,12 @@ from propensity.tables.table import Table
 
 
 class MemoryTable(Table):
+    """An Arrow table behind the interface of a file."""
+
     def __init__(self, name: str, rows: pa.Table) -> None:
         super().__init__(name)
-        self._rows, self.columns = rows, rows.column_names
+        self._rows = rows
+        self.columns = rows.column_names
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         yield self._rows.select(list(columns))

@@ -14,6 +14,8 @@ BUFFER_BYTES = 1 << 20
 
 
 class ParquetFile(Table):
+    """One Parquet file, with the types that it stores."""
+
     def __init__(self, path: Path, name: str) -> None:
         super().__init__(name)
         self._path = path

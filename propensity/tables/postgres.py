@@ -21,6 +21,8 @@ def _identifier(name: str) -> str:
 
 
 class PostgresTable(Table):
+    """One table or view of a PostgreSQL database."""
+
     def __init__(self, place: Place) -> None:
         super().__init__(place.label)
         self._url, self._secrets = self._expand(str(place.url))
@@ -37,10 +39,11 @@ class PostgresTable(Table):
         if not len(described):
             raise InputError(f"{self.name}: the database has no such table. Check `table:`, as in sales.contacts.")
         tables, stored, types = (column.to_pylist() for column in described.columns)
-        self._table, self.columns = tables[0], column_names(stored, self.name)
+        self._table = tables[0]
+        self.columns = column_names(stored, self.name)
         self._selects = {
-            name: _identifier(own) + ("" if kind.startswith(_NATIVE) and "[" not in kind else "::text")
-            for name, own, kind in zip(self.columns, stored, types, strict=True)
+            name: _identifier(stored_name) + ("" if kind.startswith(_NATIVE) and "[" not in kind else "::text")
+            for name, stored_name, kind in zip(self.columns, stored, types, strict=True)
         }
 
     def _expand(self, url: str) -> tuple[str, list[str]]:

@@ -42,10 +42,10 @@ class Table(ABC):
     def _is_total(self, last_row: Sequence[Any]) -> bool:
         """A spreadsheet's last line of sums would otherwise be the best customer of all."""
         filled = [text for cell in last_row if (text := str(cell).strip())]
-        found = 0 < len(filled) < len(last_row) and name_key(filled[0]).rstrip(":") in _TOTALS
-        if found:
+        is_total = 0 < len(filled) < len(last_row) and name_key(filled[0]).rstrip(":") in _TOTALS
+        if is_total:
             self.note(f'{self.name}: the last row, "{filled[0]}", was taken for a line of sums and left out.')
-        return found
+        return is_total
 
     @abstractmethod
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]: ...

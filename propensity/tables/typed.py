@@ -26,7 +26,9 @@ class TypedReader:
 
     def __init__(self, table: Table, source: Place | None = None, timezone: str = "UTC") -> None:
         source = source or Place.model_construct()
-        self.table, self._source, self._timezone = table, source, timezone
+        self.table = table
+        self._source = source
+        self._timezone = timezone
         self._declared = {name_key(name): kind for name, kind in source.types.items()}
         self._missing = {name_key(name): values for name, values in source.missing.items()}
         self._decimal: dict[str, str] = {}
@@ -122,7 +124,8 @@ class TypedReader:
             return dates.in_zone(array, self._timezone)
         encoded = codes.distinct(array)
         texts = known_text(codes.as_text(encoded.dictionary))
-        written, date_format = dates.WrittenDates(texts), self._source.date_format
+        written = dates.WrittenDates(texts)
+        date_format = self._source.date_format
         if date_format and "%m" in date_format and "%d" in date_format and date_format[:2] != "%Y":
             day_first = date_format.index("%d") < date_format.index("%m")
             self._date_order[name] = dates.DAY_FIRST if day_first else dates.MONTH_FIRST

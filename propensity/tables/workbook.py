@@ -16,6 +16,8 @@ MAX_UNPACKED_BYTES = 2_000_000_000
 
 
 class Sheet(Table):
+    """The rows under one sheet's header."""
+
     def __init__(self, path: Path, name: str, sheet: str | None) -> None:
         super().__init__(name)
         try:

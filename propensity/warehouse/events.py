@@ -36,8 +36,14 @@ class Events(FeatureSource):
         only: Callable[[Log], str] = lambda log: "TRUE",
     ) -> None:
         """`values` maps the name that features give a number to its column in the log."""
-        self.name, self.label, self._read, self._key, self._values = name, label, read, key, values
-        self._windows, self._published, self._only = sorted(set(windows)), published, only
+        self.name = name
+        self.label = label
+        self._read = read
+        self._key = key
+        self._values = values
+        self._windows = sorted(set(windows))
+        self._published = published
+        self._only = only
 
     @cached_property
     def _log(self) -> Log:
@@ -45,23 +51,24 @@ class Events(FeatureSource):
 
     def _aggregates(self) -> dict[str, tuple[str, str | None]]:
         """For each feature: its SQL, and its value for a customer with no events."""
-        found: dict[str, tuple[str, str | None]] = {
+        aggregates: dict[str, tuple[str, str | None]] = {
             "days_since_last": ("MAX(w.day) - MAX(CASE WHEN counts THEN e.day END)", None)
         }
         for days in self._windows:
             inside = f"e.day >= w.ends - {days}"
-            found[f"count_{days}d"] = f"COUNT(CASE WHEN {inside} AND counts THEN 1 END)", "0"
+            aggregates[f"count_{days}d"] = f"COUNT(CASE WHEN {inside} AND counts THEN 1 END)", "0"
             for name, column in self._values().items():
                 # Rounded, so that the order in which an engine adds them up cannot show.
-                found[f"{name}_sum_{days}d"] = f"ROUND(SUM(CASE WHEN {inside} THEN e.{column} END), 6)", "0"
-                found[f"{name}_mean_{days}d"] = f"ROUND(AVG(CASE WHEN {inside} THEN e.{column} END), 6)", None
-        return {f"{self.name}_{suffix}": aggregate for suffix, aggregate in found.items()}
+                aggregates[f"{name}_sum_{days}d"] = f"ROUND(SUM(CASE WHEN {inside} THEN e.{column} END), 6)", "0"
+                aggregates[f"{name}_mean_{days}d"] = f"ROUND(AVG(CASE WHEN {inside} THEN e.{column} END), 6)", None
+        return {f"{self.name}_{suffix}": aggregate for suffix, aggregate in aggregates.items()}
 
     def columns(self, day: date) -> list[str]:
         return list(self._aggregates())
 
     def _events(self) -> str:
-        log, spec = self._log, self._published
+        log = self._log
+        spec = self._published
         condition = self._only(log) + (f" AND day >= {day_number(spec.start_date)}" if spec and spec.start_date else "")
         # A refund lowers the spend, but is not a purchase.
         counts = "COALESCE(amount >= 0, TRUE)" if "amount" in log.columns else "TRUE"
@@ -73,7 +80,8 @@ class Events(FeatureSource):
             GROUP BY customer, day, COALESCE(basket, CAST(moment AS VARCHAR))"""
 
     def attach(self, spine: Spine, columns: Sequence[str]) -> Attachment:
-        engine, aggregates = self._log.engine, self._aggregates()
+        engine = self._log.engine
+        aggregates = self._aggregates()
         ends = [
             day_number(known_before(self._published, day_date(day))) if self._published else day for day in spine.days
         ]
@@ -83,7 +91,7 @@ class Events(FeatureSource):
         wanted = f"SELECT DISTINCT {self._key.of('customer')} AS id, day FROM {spine.relation}"
         selects = "".join(f", CAST({aggregates[name][0]} AS FLOAT) AS f{number}" for number, name in enumerate(columns))
         query = f"""
-            SELECT w.id, w.day, TRUE AS found{selects} FROM ({self._events()}) AS e
+            SELECT w.id, w.day{selects} FROM ({self._events()}) AS e
             JOIN (SELECT w.id, w.day, m.ends FROM ({wanted}) AS w JOIN {mapping} AS m ON w.day = m.day) AS w
             ON e.customer = w.id AND e.day < w.ends
             GROUP BY w.id, w.day"""
@@ -91,7 +99,8 @@ class Events(FeatureSource):
         return Attachment(engine.keep("summary", query), on, [aggregates[name][1] for name in columns])
 
     def first_seen(self, through: date) -> str | None:
-        log, spec = self._log, self._published
+        log = self._log
+        spec = self._published
         if not self._key.is_whole:
             return None
         days = range(log.first_day, day_number(through))
@@ -118,7 +127,8 @@ class Events(FeatureSource):
 
 
 def events_table(sources: Sources, spec: FeatureTable) -> Events:
-    key, time = Key(spec.primary_key, sources.layout.company.customer_id, spec.label), str(spec.time)
+    key = Key(spec.primary_key, sources.layout.company.customer_id, spec.label)
+    time = str(spec.time)
     values: dict[str, str] = {}
 
     def numbers() -> dict[str, str]:
@@ -133,7 +143,7 @@ def events_table(sources: Sources, spec: FeatureTable) -> Events:
         return values
 
     def read() -> Log:
-        ours = {column: name for name, column in numbers().items()}
-        return read_log(sources, spec, key.columns, time, numbers=dict(ours), distinct=spec.drop_duplicates)
+        by_column = {column: name for name, column in numbers().items()}
+        return read_log(sources, spec, key.columns, time, numbers=dict(by_column), distinct=spec.drop_duplicates)
 
     return Events(spec.name, spec.label, read, key, numbers, spec.windows, spec)

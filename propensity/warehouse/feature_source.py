@@ -23,7 +23,10 @@ class Spine:
 
 @dataclass(frozen=True)
 class Attachment:
-    """A relation to left-join to the spine, which is `s` in `on`. It has `found`, and f0, f1... as asked for."""
+    """A relation to left-join to the spine, which is `s` in `on`. It has `id`, `day`, and f0, f1... as asked for.
+
+    A feature table's holds only the spine's customers, since its rows are counted as the table's coverage.
+    """
 
     relation: str
     on: str  # with {t} for the relation's alias
@@ -31,6 +34,8 @@ class Attachment:
 
 
 class FeatureSource(ABC):
+    """Anything that gives features for a customer as they were known on a day."""
+
     name: str
     label: str  # for messages
 
@@ -64,19 +69,21 @@ class Key:
     """A table's primary key, which is the customer id or some of its parts."""
 
     def __init__(self, columns: list[str], customer_id: list[str], where: str) -> None:
-        parts, own = [name_key(name) for name in customer_id], [name_key(name) for name in columns]
-        self._parts = len(parts)
-        if set(own) <= set(parts):
-            self._positions = sorted(map(parts.index, own))
-            self.columns = [columns[own.index(parts[position])] for position in self._positions]
-        elif len(own) == len(parts) and not set(own) & set(parts):  # the same id under another name
-            self._positions, self.columns = list(range(len(parts))), columns
+        id_parts = [name_key(name) for name in customer_id]
+        key_parts = [name_key(name) for name in columns]
+        self._parts = len(id_parts)
+        if set(key_parts) <= set(id_parts):
+            self._positions = sorted(map(id_parts.index, key_parts))
+            self.columns = [columns[key_parts.index(id_parts[position])] for position in self._positions]
+        elif len(key_parts) == len(id_parts) and not set(key_parts) & set(id_parts):  # the same id under another name
+            self._positions = list(range(len(id_parts)))
+            self.columns = columns
         else:
             raise InputError(
                 f"{where}: `primary_key:` is {listing(columns)}, but can only be the customer id, {listing(customer_id)}, "
                 "or a part of it. For several rows to a customer, use `kind: events`, or pick one with `where:`."
             )
-        self.is_whole = len(own) == len(parts)
+        self.is_whole = len(key_parts) == len(id_parts)
 
     def of(self, customer: str) -> str:
         """SQL for this key, given SQL for the customer."""

@@ -47,7 +47,7 @@ class Joined:
     engine: Engine
     query: str
     aliases: dict[Origin, str]
-    found: dict[str, int]  # by source: how many of the spine's customers and days it knew
+    found: dict[str, int]  # by source: how many of the spine's customers and days it knew; see `Attachment`
     parts: list[str]
 
     def release(self) -> None:
@@ -64,7 +64,8 @@ def _attached(
     for table, columns in by_source.items():
         if table not in feature_sources:
             raise InputError(f'The model uses the feature table "{table}", which is gone. Restore it, or build again.')
-        attached, values = feature_sources[table].attach(spine, columns), {}
+        attached = feature_sources[table].attach(spine, columns)
+        values = {}
         for number, (column, default) in enumerate(zip(columns, attached.defaults, strict=True)):
             value = f"{attached.relation}.f{number}"
             values[table, column] = f"COALESCE({value}, {default})" if default else value
@@ -84,20 +85,24 @@ def _refuse_duplicates(feature_source: FeatureSource, spine: Spine) -> NoReturn:
 def join_features(
     engine: Engine, feature_sources: Mapping[str, FeatureSource], spine: Spine, origins: Iterable[Origin]
 ) -> Joined:
-    selects, joins, aliases, found, parts = ["s.*"], [], {}, {}, []
+    selects = ["s.*"]
+    joins = []
+    aliases = {}
+    known_rows = {}
+    parts = []
     for table, attached, values in _attached(feature_sources, spine, origins):
         parts.append(name := attached.relation)
-        rows, found[table] = engine.rows(
+        rows, known_rows[table] = engine.rows(
             f"SELECT SUM(n) AS n, COUNT(*) AS ids FROM (SELECT COUNT(*) AS n FROM {name} GROUP BY id, day) AS t"
         )[0]
-        if (rows or 0) > found[table]:
+        if (rows or 0) > known_rows[table]:
             _refuse_duplicates(feature_sources[table], spine)
         joins.append(_left_join(attached))
         for number, (origin, value) in enumerate(values.items()):
             aliases[origin] = f"{name}_f{number}"
             selects.append(f"{value} AS {aliases[origin]}")
     return Joined(
-        engine, f"SELECT {', '.join(selects)} FROM {spine.relation} AS s {' '.join(joins)}", aliases, found, parts
+        engine, f"SELECT {', '.join(selects)} FROM {spine.relation} AS s {' '.join(joins)}", aliases, known_rows, parts
     )
 
 
@@ -108,7 +113,9 @@ def fetch_features(
 
     Lining the sources up here takes far less time than joining and sorting very wide rows in the engine.
     """
-    size, columns, found = engine.count(spine.relation), dict[Origin, pa.ChunkedArray](), {}
+    size = engine.count(spine.relation)
+    columns: dict[Origin, pa.ChunkedArray] = {}
+    known_rows = {}
     for table, attached, values in _attached(feature_sources, replace(spine, once=True), origins):
         selects = "".join(f", {value} AS f{number}" for number, value in enumerate(values.values()))
         known = f"{attached.relation}.id IS NOT NULL AS known"
@@ -120,5 +127,5 @@ def fetch_features(
         order = np.empty(size, np.int64)
         order[rows["place"].to_numpy()] = np.arange(size)
         columns.update(zip(values, taken(rows.drop_columns(["place", "known"]), order).columns, strict=True))
-        found[table] = int(rows["known"].to_numpy().sum())
-    return columns, found
+        known_rows[table] = int(rows["known"].to_numpy().sum())
+    return columns, known_rows

@@ -46,14 +46,19 @@ def known_before(spec: Published, day: date) -> date:
 
 @dataclass(frozen=True)
 class Partition:
+    """The rows of a table that bear one date, and the day from which they may be used."""
+
     dated: date
     usable: date
     values: tuple[str, ...]  # as the table spells it
 
 
 class Calendar:
+    """A table's partitions, and which of them each day sees."""
+
     def __init__(self, spec: Published, values: Sequence[str | None], timezone: str) -> None:
-        self._spec, column = spec, str(spec.partition_col_name)
+        self._spec = spec
+        column = str(spec.partition_col_name)
         if None in values:
             raise InputError(f'{spec.label}: some rows have no date in "{column}". Fill it in, or remove them.')
         texts = pa.array(values, pa.string())
@@ -124,5 +129,6 @@ class Calendar:
 
     def overdue(self, day: date) -> date | None:
         """The partition that `day` should be using, if it is not there."""
-        published, absent = self.published(day), self.missing(day)
+        published = self.published(day)
+        absent = self.missing(day)
         return absent[-1] if absent and absent[-1] > published[-1].dated else None

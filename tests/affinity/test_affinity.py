@@ -45,7 +45,7 @@ def fit(name, rated):
 fitted = cache(fit)
 
 
-def unseen(rated):
+def without_events(rated):
     cells = planted(rated).owned().toarray() == 0
     cells[-1], cells[:, -1] = False, False
     return cells
@@ -60,7 +60,7 @@ def test_the_best_new_item_is_of_the_users_taste(name):
 @pytest.mark.parametrize("name", RATERS)
 def test_unseen_ratings_are_found_and_stay_on_the_scale(name):
     grid = fitted(name, True).score_grid(EVERYONE, EVERYTHING)
-    errors = (grid - (2 + 2 * LIKES))[unseen(True)]
+    errors = (grid - (2 + 2 * LIKES))[without_events(True)]
     assert np.sqrt(np.mean(errors**2)) < 0.5  # the global mean is off by 0.94
     assert 1 <= grid.min() <= grid.max() <= 5
 
@@ -82,7 +82,7 @@ def test_pairs_grid_and_top_agree(name, rated):
 def test_top_lists_all_that_is_not_owned_and_no_more(name, rated):
     items, scores = fitted(name, rated).top(EVERYONE[:20], ITEMS + 5)
     assert (np.isnan(scores) == (items < 0)).all()
-    for row, remaining in zip(items, unseen(rated), strict=False):
+    for row, remaining in zip(items, without_events(rated), strict=False):
         listed = row[: np.count_nonzero(row >= 0)]
         assert sorted(listed[listed != ITEMS - 1]) == list(np.flatnonzero(remaining))
 

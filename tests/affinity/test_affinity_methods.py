@@ -14,7 +14,7 @@ from propensity.affinity.methods import item_weights, make_method, regression
 from propensity.affinity.methods.similarity import nearest
 from propensity.affinity.quality import list_quality
 from propensity.affinity.splits import folds, latest
-from tests.affinity.test_affinity import EVERYONE, EVERYTHING, ITEMS, LIKES, USERS, planted, unseen
+from tests.affinity.test_affinity import EVERYONE, EVERYTHING, ITEMS, LIKES, USERS, planted, without_events
 from tests.support import in_new_process
 
 
@@ -67,8 +67,8 @@ def test_a_large_catalogue_is_scored_like_a_small_one(name, monkeypatch):
 
 
 def test_ease_serves_items_outside_its_head():
-    whole, parted = (grid_of(name, planted(False)) for name in ("ease", "ease:head=24"))
-    assert np.corrcoef(whole[unseen(False)], parted[unseen(False)])[0, 1] > 0.9
+    exact, parted = (grid_of(name, planted(False)) for name in ("ease", "ease:head=24"))
+    assert np.corrcoef(exact[without_events(False)], parted[without_events(False)])[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("evidence", ["count", "amount", "recency"])
@@ -138,7 +138,7 @@ def test_a_saved_neural_takes_new_users_and_items_without_forgetting(tmp_path):
     users, items = np.repeat(USERS + np.arange(40), 4), np.tile([0, 3, 6, ITEMS], 40)
     method = Method.load(tmp_path / "neural.npz").update(Interactions(users[:-1], items[:-1], (USERS + 40, ITEMS + 1)))
     assert method.top([USERS + 39], 1)[0][0, 0] == ITEMS
-    scores = np.where(unseen(False), method.score_grid(EVERYONE, EVERYTHING), 0)
+    scores = np.where(without_events(False), method.score_grid(EVERYONE, EVERYTHING), 0)
     assert LIKES[EVERYONE, scores.argmax(axis=1)][:-1].mean() > 0.9
 
 
@@ -146,14 +146,16 @@ def test_a_saved_neural_takes_new_users_and_items_without_forgetting(tmp_path):
 def test_blend_weighs_the_member_that_knows(rated, weak):
     method = make_method("blend", members=f"{weak}+svd").fit(planted(rated))
     assert taste_found(method) > 0.9
+    if rated:  # implicit scores are on different scales, so their weights do not compare
+        assert method.weights["svd"] > 2 * method.weights.get(weak, 0)
     grids = (method.score_grid(EVERYONE, EVERYTHING), grid_of("svd", planted(rated)))
-    assert np.corrcoef(*(grid[unseen(rated)] for grid in grids))[0, 1] > 0.9
+    assert np.corrcoef(*(grid[without_events(rated)] for grid in grids))[0, 1] > 0.9
 
 
 def test_a_cascade_corrects_its_first_method_and_can_round():
     grid = grid_of("blend:members=means>mf,round=yes", planted(True))
     assert set(np.unique(grid)) <= {1, 2, 3, 4, 5}
-    assert (grid == 2 + 2 * LIKES)[unseen(True)].mean() > 0.95
+    assert (grid == 2 + 2 * LIKES)[without_events(True)].mean() > 0.95
     with pytest.raises(InputError, match="needs ratings"):
         grid_of("blend:members=ease>mf", planted(True))
 
@@ -182,7 +184,7 @@ def test_splits_keep_repeats_and_moments_together():
     events = planted(False)
     twice = folds(events.take(np.tile(np.arange(len(events)), 2)), 5, seed=0).reshape(2, -1)
     assert (twice[0] == twice[1]).all()
-    assert np.ptp(np.bincount(twice[0])) <= 1
+    assert np.ptp(np.bincount(twice[0], minlength=5)) <= 1
     assert latest(np.array([1, 2, 3, 3, np.nan]), 0.2).tolist() == [False, False, True, True, False]
 
 

@@ -1,6 +1,7 @@
 """The `cf` commands, from files to files."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -163,4 +164,5 @@ def test_bad_input_gets_one_message(arguments, message):
 
 def test_help_names_every_method():
     text = command("cf", "evaluate", "--help").stdout
-    assert [name for name in NAMES if name not in text] == []
+    listed = re.findall(r"[a-z-]+", text[text.index("means,") : text.index("Settings")])
+    assert sorted(listed) == sorted([*NAMES, "or"])

@@ -4,6 +4,8 @@ from scipy.stats import binom, binomtest
 from sklearn import metrics
 
 from propensity.evaluation.cutoffs import CutoffCurve, responders_needed
+from propensity.evaluation.distributions import compare_numbers
+from propensity.evaluation.experiments import mean_difference
 from propensity.evaluation.metrics import measure, wilson
 from propensity.evaluation.ranking import Ranking
 
@@ -13,7 +15,7 @@ def test_weighted_figures_agree_with_scikit_learn(digits):
     draw = np.random.default_rng(0)
     scores = draw.beta(1, 4, 3000).round(digits)
     labels, weights, selected = draw.random(3000) < scores, draw.uniform(1, 9, 3000), scores >= 0.3
-    found = measure(Ranking(scores, labels, weights), selected * 1.0, np.arange(3000))
+    figures = measure(Ranking(scores, labels, weights), selected * 1.0, np.arange(3000))
     for name, metric, given in [
         ("roc_auc", metrics.roc_auc_score, scores),
         ("pr_auc", metrics.average_precision_score, scores),
@@ -22,7 +24,7 @@ def test_weighted_figures_agree_with_scikit_learn(digits):
         ("recall", metrics.recall_score, selected),
         ("f1", metrics.f1_score, selected),
     ]:
-        assert found[name] == pytest.approx(metric(labels, given, sample_weight=weights)), name
+        assert figures[name] == pytest.approx(metric(labels, given, sample_weight=weights)), name
 
 
 def test_calibration_bins_hold_equal_counts_however_small_the_probabilities():
@@ -44,6 +46,21 @@ def test_intervals_cover_the_truth_when_customers_repeat():
         covered += low < true_auc < high
         assert high - low < 0.16
     assert covered >= 53
+
+
+def test_samples_are_compared_with_ties_halved_and_gaps_left_out():
+    figures = compare_numbers(np.array([1, 2, 3, 4, np.nan]), np.array([3, 5]))
+    assert (figures["ks"], figures["mann_whitney"]) == (0.5, (2.5 + 4) / 8)
+    assert compare_numbers(np.ones(300), np.ones(200)) == {"ks": 0, "ks_p": 1, "mann_whitney": 0.5, "mann_whitney_p": 1}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_difference_of_means_with_a_group_that_never_varies():
+    # The standard error is 1, with one degree of freedom, where Student's distribution is Cauchy's.
+    figures = mean_difference(np.array([5.0, 7.0]), np.full(9, 5.0))
+    margin = np.tan(0.475 * np.pi)
+    assert figures == pytest.approx({"uplift": 1, "uplift_low": 1 - margin, "uplift_high": 1 + margin, "p_value": 0.5})
+    assert mean_difference(np.zeros(5), np.zeros(9)) == {"uplift": 0, "uplift_low": 0, "uplift_high": 0, "p_value": 1}
 
 
 def test_wilson_agrees_with_scipy():

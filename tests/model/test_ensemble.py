@@ -4,8 +4,9 @@ import catboost
 import lightgbm
 import numpy as np
 import pytest
+from scipy import optimize, special
+from sklearn.metrics import log_loss
 
-from propensity.evaluation.ranking import logit
 from propensity.model import kernels
 from propensity.model.ensemble import Ensemble
 from propensity.training import members
@@ -44,21 +45,78 @@ def test_catboost_scores_and_shap_values_are_reproduced(data, depth):
     np.testing.assert_allclose(ours.shap(bins[:, :300]), theirs[:, :-1], atol=1e-5)
 
 
-def test_the_blend_is_lightautomls_and_its_parts_add_up(data):
-    bins, labels, x = data
-    folds = np.arange(5000) % 3
-    blend = fit_blend(bins, labels, folds, seed=0)
-    assert {"CatBoost", "LightGBM, small trees", "Linear"} <= set(blend.weights)
-    assert sum(blend.weights.values()) == pytest.approx(1)
-    first_fold = Ensemble.weighted_sum((blend.weights[name], m.fold_models()[0]) for name, m in blend.members.items())
-    np.testing.assert_allclose(first_fold.score(bins)[folds == 0], blend.out_of_fold[folds == 0], atol=1e-4)
-    booster = blend.members["LightGBM, small trees"]
-    np.testing.assert_allclose(booster.fold_models()[1].score(bins), logit(booster.models[1].predict(x)), atol=1e-5)
+FOLDS = np.arange(5000) % 3
 
-    whole = Ensemble.weighted_sum((0.25, member.refit(bins, labels, 1.5)) for member in blend.members.values())
-    np.testing.assert_allclose(whole.shap(bins).sum(axis=1) + whole.average, whole.score(bins), atol=1e-4)
-    parts = whole.part(slice(1, 3)).units(bins) + whole.part(slice(1, 3), touching=False).units(bins)
-    assert (whole.log_odds(parts) == whole.score(bins)).all()
+
+@pytest.fixture(scope="module")
+def blend(data):
+    return fit_blend(data[0], data[1], FOLDS, seed=0)
+
+
+def by_library(blend, fold, bins):
+    """Each member's log odds from one fold's model, computed by the library that fitted it."""
+    x = bins.T.astype(np.float32)
+    scores = []
+    for name, member in blend.members.items():
+        model = member.models[fold]
+        if name == "Linear":
+            scores.append(model[1].bias + np.take_along_axis(model[1].linear, bins, axis=1).sum(axis=0))
+        elif name == "CatBoost":
+            scores.append(model.predict(x, prediction_type="RawFormulaVal"))
+        else:
+            scores.append(model.predict(x, raw_score=True))
+    return np.array(scores)
+
+
+def test_the_blend_is_the_best_mix_of_what_the_libraries_predict(data, blend):
+    bins, labels, _ = data
+    weights = np.array([blend.weights[name] for name in blend.members])
+    assert np.count_nonzero(weights) >= 2
+    by_fold = np.array([by_library(blend, fold, bins) for fold in range(3)])
+    held_out = by_fold[FOLDS, :, np.arange(5000)]
+    np.testing.assert_allclose(blend.out_of_fold, held_out @ weights, atol=1e-4)
+    np.testing.assert_allclose(blend.of_folds().score(bins), weights @ by_fold.mean(axis=0), atol=1e-4)
+
+    def loss(shares):
+        return log_loss(labels, special.expit(held_out @ shares))
+
+    equal = np.full(len(weights), 1 / len(weights))
+    adds_to_one = optimize.LinearConstraint(np.ones(len(weights)), 1, 1)
+    best = optimize.minimize(loss, equal, bounds=[(0, 1)] * len(weights), constraints=adds_to_one, tol=1e-10)
+    np.testing.assert_allclose(weights, best.x, atol=0.1)
+
+
+def test_a_weighted_sum_has_its_members_scores_and_shap_values(data, blend):
+    bins = data[0]
+    models = [member.fold_models()[0] for member in blend.members.values()]
+    weights = np.array([0.1, 0.2, 0.3, 0.4])
+    summed = Ensemble.weighted_sum(zip(weights, models, strict=True))
+    expected = weights @ by_library(blend, 0, bins)
+    np.testing.assert_allclose(summed.score(bins), expected, atol=1e-4)
+    np.testing.assert_allclose(summed.shap(bins).sum(axis=1) + summed.average, expected, atol=1e-4)
+
+
+def test_a_refit_keeps_the_blends_weights_and_comes_close_to_the_fold_models(data, blend):
+    bins, labels, _ = data
+    refitted = blend.refit(bins, labels).score(bins)
+    expected = sum(
+        weight * blend.members[name].refit(bins, labels, 1.5).score(bins)
+        for name, weight in blend.weights.items()
+        if weight
+    )
+    np.testing.assert_allclose(refitted, expected, atol=1e-4)
+    assert np.std(refitted - blend.of_folds().score(bins)) < 0.2 * np.std(refitted)
+
+
+def test_after_a_change_to_some_columns_only_their_part_needs_scoring_again(data, blend):
+    bins = data[0]
+    model = Ensemble.weighted_sum((0.25, member.fold_models()[0]) for member in blend.members.values())
+    changed = bins.copy()
+    changed[1:3] = bins[1:3, ::-1]
+    reading, others = model.part(slice(1, 3)), model.part(slice(1, 3), touching=False)
+    assert (model.log_odds(others.units(bins) + reading.units(changed)) == model.score(changed)).all()
+    assert set(reading.by_bin) == {1, 2}
+    assert len(others.values)
 
 
 def test_a_member_that_fails_is_not_dropped_in_silence(data, monkeypatch):

@@ -71,7 +71,9 @@ def test_later_purchases_change_no_score_and_no_history_is_missing(tmp_path):
     later = log["at"] >= date(2025, 7, 1)
     save(log.assign(item=log["item"].mask(later, "new " + log["item"])), tmp_path / "log.parquet")
     changed, _ = dataset_of(workspace)
-    pd.testing.assert_frame_equal(*(table[names][table.date <= "2025-07-01"] for table in (original, changed)))
+    earlier = original[names][original.date <= "2025-07-01"]
+    assert earlier.notna().any().all()
+    pd.testing.assert_frame_equal(earlier, changed[names][changed.date <= "2025-07-01"])
 
     edit_product(workspace, affinity="eese")
     with pytest.raises(InputError, match='Did you mean "ease"'):

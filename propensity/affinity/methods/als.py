@@ -13,6 +13,8 @@ from propensity.tables.threads import cores
 
 
 class AlsSettings(Settings):
+    """The settings of `als`."""
+
     factors: int = Field(32, ge=1, le=1000)
     regularisation: float = Field(2, gt=0, description="Relative to the density of events.")
     confidence: float = Field(3, ge=0, description="How much more an event counts than none.")
@@ -21,6 +23,8 @@ class AlsSettings(Settings):
 
 
 class Als(FactorModel):
+    """Factors fitted to every cell, with more confidence where there is more evidence."""
+
     Options = AlsSettings
 
     def _fit(self, events: Interactions) -> None:

@@ -18,15 +18,20 @@ RATING_MEMBERS = "fm+fm>item-knn+svdpp+item-knn"
 RANKING_MEMBERS = "ease+als+item-knn+popular"
 FOLDS = 10  # one of them is held out
 FEWEST_HELD_OUT = 30
-SEARCH_CELLS, SEARCH_USERS = 10_000_000, 5000
+SEARCH_CELLS = 10_000_000
+SEARCH_USERS = 5000
 SEARCH_STEPS = (0.5, 0.25, 0.1)
 
 
 class BlendSettings(Settings):
+    """The settings of `blend`."""
+
     members: str | None = Field(None, description="Joined by +. In a>b, b is fitted to the errors of a.")
 
 
 class MethodBlend(Method):
+    """A weighted sum of other methods' scores."""
+
     Options = BlendSettings
     predicts_ratings = True
     uses_attributes = True
@@ -38,13 +43,15 @@ class MethodBlend(Method):
         stages = list(dict.fromkeys(tuple(chain[: end + 1]) for chain in chains for end in range(len(chain))))
         held_out = folds(events, FOLDS, self.seed) == 0
         starts = np.array([len(stage) == 1 for stage in stages])
-        weights, self.offset = starts / starts.sum(), 0.0
+        weights = starts / starts.sum()
+        self.offset = 0.0
         if events.ratings is not None:
             # With too little to search on, the members that predict ratings share equally.
             weights = weights * [make_method(stage[0]).predicts_ratings for stage in stages]
             weights, self.offset = (weights / weights.sum(), 0.0) if weights.any() else (weights, self.mean)
         if held_out.sum() >= FEWEST_HELD_OUT:
-            trial, test = self._fitted(stages, events.take(~held_out)), events.take(held_out)
+            trial = self._fitted(stages, events.take(~held_out))
+            test = events.take(held_out)
             weights = _ranking_weights(trial, test, self.seed) if test.ratings is None else self._regress(trial, test)
         used = [stage for stage, weight in zip(stages, weights, strict=True) if weight > 0] or stages[:1]
         self.members = self._fitted(used, events)
@@ -58,15 +65,16 @@ class MethodBlend(Method):
 
         def fit(stage: tuple[str, ...]) -> Method:
             if stage not in fitted:
-                method, given = make_method(stage[-1], self.seed), events
+                method = make_method(stage[-1], self.seed)
+                given = events
                 if len(stage) > 1:
                     earlier = [fit(stage[:end]) for end in range(1, len(stage))]
-                    if events.ratings is None or not all(one.predicts_ratings for one in (*earlier, method)):
+                    if events.ratings is None or not all(member.predicts_ratings for member in (*earlier, method)):
                         raise InputError(
                             f'Method "blend": the cascade "{">".join(stage)}" needs ratings, and methods that '
                             "predict them. Join these members with + instead."
                         )
-                    so_far = sum(one.raw_pairs(events.users, events.items, events.times) for one in earlier)
+                    so_far = sum(member.raw_pairs(events.users, events.items, events.times) for member in earlier)
                     given = replace(events, ratings=events.ratings - so_far)
                 fitted[stage] = method.fit(given)
             return fitted[stage]
@@ -76,7 +84,8 @@ class MethodBlend(Method):
     def _regress(self, members: list[Method], test: Interactions) -> Array:
         assert test.ratings is not None
         columns = [_pairs(member, test.users, test.items, test.times) for member in members]
-        scores, ratings = np.column_stack(columns).astype(np.float64), test.ratings.astype(np.float64)
+        scores = np.column_stack(columns).astype(np.float64)
+        ratings = test.ratings.astype(np.float64)
         weights, _ = optimize.nnls(scores - scores.mean(axis=0), ratings - ratings.mean())
         self.offset = float(ratings.mean() - scores.mean(axis=0) @ weights)
         return weights

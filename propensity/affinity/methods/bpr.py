@@ -11,6 +11,8 @@ from propensity.affinity.methods.factors import FactorModel
 
 
 class BprSettings(Settings):
+    """The settings of `bpr`."""
+
     factors: int = Field(32, ge=1, le=1000)
     regularisation: float = Field(0.05, ge=0, le=1)
     learning_rate: float = Field(0.05, gt=0, le=0.5)
@@ -18,6 +20,8 @@ class BprSettings(Settings):
 
 
 class Bpr(FactorModel):
+    """Factors that rank what a user has above what they do not."""
+
     Options = BprSettings
 
     def _fit(self, events: Interactions) -> None:

@@ -18,16 +18,21 @@ DENSE_FROM = 0.03
 
 
 class EaseSettings(Settings):
+    """The settings of `ease`."""
+
     regularisation: float = Field(250, gt=0)
     head: int = Field(4000, ge=2, description="How many of the most popular items are solved together.")
     neighbours: int = Field(1000, ge=1, description="Weights kept for each item of the head; a tenth for the rest.")
 
 
 class Ease(ItemModel):
+    """Item-to-item weights from one ridge regression."""
+
     Options = EaseSettings
 
     def _fit(self, events: Interactions) -> None:
-        settings, order = self.settings, self.catalogue()
+        settings = self.settings
+        order = self.catalogue()
         head, tail = order[: settings.head], order[settings.head :]
         owned = self.owned[:, head]
         gram = _gram(owned)

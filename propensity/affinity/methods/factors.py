@@ -9,6 +9,8 @@ from propensity.specs.errors import InputError
 
 
 class FactorModel(Method):
+    """A method whose score is a dot product of user and item factors, plus their biases."""
+
     def _keep(self, users: Array, items: Array, user_bias: Array | float = 0, item_bias: Array | float = 0) -> None:
         if not (np.isfinite(users).all() and np.isfinite(items).all()):
             raise InputError(f'Method "{self.name}": the fit ran away. Lower its learning_rate, or use its defaults.')
@@ -19,7 +21,9 @@ class FactorModel(Method):
 
     def _narrowed(self, factors: int) -> int:
         """With more factors than the data can fill, a model copies what each user has and says nothing of the rest."""
-        users, items, events = self.known_users.sum(), self.known_items.sum(), self.owned.nnz
+        users = self.known_users.sum()
+        items = self.known_items.sum()
+        events = self.owned.nnz
         supported = max(4, events / users, (events / items) ** 0.5)
         return round(min(factors, min(users, items) ** 0.5, supported))
 

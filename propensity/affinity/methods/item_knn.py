@@ -12,11 +12,15 @@ from propensity.affinity.methods.item_weights import ItemModel
 from propensity.affinity.methods.similarity import Similarity, nearest
 
 # A few ratings are kept out of the similarities, to choose the damping on.
-TRIAL_ONE_IN, FEWEST_TRIED, MOST_TRIED = 25, 40, 20_000
+TRIAL_ONE_IN = 25
+FEWEST_TRIED = 40
+MOST_TRIED = 20_000
 DAMPINGS = np.geomspace(0.25, 64, 17)
 
 
 class KnnSettings(Settings):
+    """The settings of `item-knn`."""
+
     similarity: Similarity | None = Field(None, description="centred-cosine for ratings, otherwise cosine.")
     neighbours: int = Field(200, ge=1, description="How many are kept for each item.")
     shrinkage: float = Field(25, ge=0, description="Shared users at which a likeness counts half.")
@@ -24,6 +28,8 @@ class KnnSettings(Settings):
 
 
 class ItemKnn(ItemModel):
+    """Item-to-item weights from each item's nearest neighbours."""
+
     Options = KnnSettings
     predicts_ratings = True
 
@@ -46,13 +52,15 @@ class ItemKnn(ItemModel):
         self.damping = self._best_damping(dampings, trial)
 
     def _link_items(self, values: Matrix, similarity: Similarity) -> None:
-        count, shrinkage = self.settings.neighbours, self.settings.shrinkage
+        count = self.settings.neighbours
+        shrinkage = self.settings.shrinkage
         self._keep(nearest(values, similarity, count, shrinkage, gaps_are_zero=self.levels is None))
 
     def _best_damping(self, dampings: Array, trial: Array) -> float:
         """No item is its own neighbour, so ratings that the similarities did not see are a fair test."""
         users, items = _rows_of(self.centred, trial), self.centred.indices[trial]
-        deviation, support = (sparse_dots(own, self.weights, users, items) for own in (self.centred, self.owned))
+        deviation = sparse_dots(self.centred, self.weights, users, items)
+        support = sparse_dots(self.owned, self.weights, users, items)
         errors = deviation / (support + dampings[:, None]) - self.centred.data[trial]
         return float(dampings[(errors**2).sum(axis=1).argmin()])
 

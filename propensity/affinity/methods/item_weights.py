@@ -19,9 +19,12 @@ def strongest(weights: Floats, count: int) -> Matrix:
 
 
 class ItemModel(Method):
+    """A method whose score is a sum of weights over the items in a user's history."""
+
     def _keep(self, weights: Matrix) -> None:
         """A row of `weights` holds what each item in a history adds to that row's item."""
-        self.weights, self.by_history_item = weights, weights.T.tocsr()
+        self.weights = weights
+        self.by_history_item = weights.T.tocsr()
 
     def raw_pairs(self, users: Codes, items: Codes, times: Days | None = None) -> Floats:
         return sparse_dots(self.owned, self.weights, users, items)

@@ -17,6 +17,8 @@ START_SIZE = 0.5
 
 
 class LmfSettings(Settings):
+    """The settings of `lmf`."""
+
     factors: int = Field(32, ge=1, le=1000)
     regularisation: float = Field(0.02, ge=0, le=1)
     learning_rate: float = Field(0.05, gt=0, le=0.5)
@@ -25,10 +27,14 @@ class LmfSettings(Settings):
 
 
 class LogisticFactors(FactorModel):
+    """Factors that tell events from sampled gaps, by logistic regression."""
+
     Options = LmfSettings
 
     def _fit(self, events: Interactions) -> None:
-        settings, draw, catalogue = self.settings, np.random.default_rng(self.seed), self.catalogue()
+        settings = self.settings
+        draw = np.random.default_rng(self.seed)
+        catalogue = self.catalogue()
         # From a random start, short histories need far more sweeps than a million users can be given.
         rank = self._narrowed(settings.factors)
         basis = item_directions(self.owned, rank, self.seed)[:, :rank] * self.known_items[:, None]
@@ -41,7 +47,8 @@ class LogisticFactors(FactorModel):
         users, items = self.owned.nonzero()
         sweeps = settings.sweeps or int(np.clip(4e7 / len(users), 5, 40))
         for sweep in range(sweeps):
-            order, rate = draw.permutation(len(users)), settings.learning_rate * (1 - sweep / sweeps)
+            order = draw.permutation(len(users))
+            rate = settings.learning_rate * (1 - sweep / sweeps)
             for block in blocks(len(order), settings.gaps):
                 rows = order[block]
                 shown = catalogue[draw.integers(len(catalogue), size=(len(rows), 1 + settings.gaps))]
@@ -70,6 +77,7 @@ def _descend(
             user_bias[user] += step
             item_bias[item] += step
             for k in range(user_factors.shape[1]):
-                mine, theirs = user_factors[user, k], item_factors[item, k]
+                mine = user_factors[user, k]
+                theirs = item_factors[item, k]
                 user_factors[user, k] += step * theirs - rate * penalty * mine
                 item_factors[item, k] += step * mine - rate * penalty * theirs

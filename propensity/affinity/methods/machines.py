@@ -15,20 +15,27 @@ from propensity.affinity.methods.regression import BIAS, Field, Regression
 
 # Up to this many events, `fm` samples and ALS takes its time.
 MANY_EVENTS = 2_000_000
-DRAWS, SWEEPS, FEWEST_SWEEPS = 300, 60, 20
+DRAWS = 300
+SWEEPS = 60
+FEWEST_SWEEPS = 20
 BURN_IN = 0.1
 # Factors turn as the chain wanders, so only neighbouring draws can be averaged. The averages are kept side by side.
-MOST_AVERAGES, KEPT_CELLS = 30, 50_000_000
+MOST_AVERAGES = 30
+KEPT_CELLS = 50_000_000
 DAYS_PER_PERIOD = 30
 
 
 class MachineSettings(Settings):
+    """The settings of `mf`, `nmf`, `svdpp` and `fm`."""
+
     factors: int = pydantic.Field(12, ge=1, le=1000)
     solver: Literal["als", "mcmc"] | None = None
     sweeps: int | None = pydantic.Field(None, ge=1)
 
 
 class BiasedFactors(FactorModel):
+    """`mf`: a bias and factors for each user and item, and no other input."""
+
     Options = MachineSettings
     predicts_ratings = True
     floor: ClassVar[float] = -np.inf
@@ -49,15 +56,18 @@ class BiasedFactors(FactorModel):
         if events.ratings is None:
             events = ones_and_zeros(events, self.owned, self.seed)
         assert events.ratings is not None
-        settings, few = self.settings, len(events) <= MANY_EVENTS
-        sample = settings.solver == "mcmc" if settings.solver else self.samples_by_default and few
-        sweeps = settings.sweeps or (DRAWS if sample else SWEEPS if few else FEWEST_SWEEPS)
-        mean, scale = float(events.ratings.mean(dtype=np.float64)), float(events.ratings.std(dtype=np.float64))
-        fields, targets = self._fields(events), (events.ratings - mean) / (scale or 1)
+        settings = self.settings
+        is_small = len(events) <= MANY_EVENTS
+        sample = settings.solver == "mcmc" if settings.solver else self.samples_by_default and is_small
+        sweeps = settings.sweeps or (DRAWS if sample else SWEEPS if is_small else FEWEST_SWEEPS)
+        mean = float(events.ratings.mean(dtype=np.float64))
+        scale = float(events.ratings.std(dtype=np.float64))
+        fields = self._fields(events)
+        targets = (events.ratings - mean) / (scale or 1)
         model = Regression(fields, targets, settings.factors, self.seed, self.floor)
         averages = _sampled(model, fields, sweeps) if sample else _settled(model, fields, sweeps)
-        biases = [scale * own[:, BIAS].mean(axis=0) for own in averages]
-        factors = [(scale / len(own)) ** 0.5 * np.concatenate(own[:, BIAS + 1 :]).T for own in averages]
+        biases = [scale * runs[:, BIAS].mean(axis=0) for runs in averages]
+        factors = [(scale / len(runs)) ** 0.5 * np.concatenate(runs[:, BIAS + 1 :]).T for runs in averages]
         self._keep(factors[0], factors[1], biases[0], biases[1] + mean)
         self._keep_others(biases[2:], factors[2:])
 
@@ -95,8 +105,9 @@ class FactorisationMachine(SvdPlusPlus):
         user, item = super()._fields(events)
         if self.levels is not None:  # without ratings, who has an item is the very thing to predict
             item.features = [unit_rows(self.owned.T.tocsr())]
-        for own, attributes in ((user, events.user_features), (item, events.item_features)):
-            own.features = [*own.features, *([] if attributes is None else [unit_rows(attributes)])]
+        for field, attributes in ((user, events.user_features), (item, events.item_features)):
+            if attributes is not None:
+                field.features = [*field.features, unit_rows(attributes)]
         self.days: Array | None = None
         if events.times is None or np.isnan(events.times).all():
             return [user, item]
@@ -110,11 +121,13 @@ class FactorisationMachine(SvdPlusPlus):
         if self.days is None:
             return
         # A usual day goes into the user's and the item's bias, so that a score with no time needs nothing more.
-        (day_bias, visit_bias), days = biases, factors[0]
+        day_bias, visit_bias = biases
+        days = factors[0]
         self.user_bias += self.user_factors @ days[-1] + day_bias[-1] + visit_bias[-1]
         self.item_bias += self.item_factors @ days[-1]
         self.day_factors = np.ascontiguousarray(days - days[-1])
-        self.day_bias, self.visit_bias = day_bias - day_bias[-1], visit_bias - visit_bias[-1]
+        self.day_bias = day_bias - day_bias[-1]
+        self.visit_bias = visit_bias - visit_bias[-1]
 
     def raw_pairs(self, users: Codes, items: Codes, times: Days | None = None) -> Floats:
         scores = super().raw_pairs(users, items)
@@ -131,14 +144,14 @@ def _sampled(model: Regression, fields: list[Field], sweeps: int) -> list[Floats
     discarded = int(sweeps * BURN_IN)
     for _ in range(discarded):
         model.sweep(sample=True)
-    room = KEPT_CELLS // sum(own.means.size for own in fields)
+    room = KEPT_CELLS // sum(field.means.size for field in fields)
     runs = np.array_split(np.arange(discarded, sweeps), max(1, min(MOST_AVERAGES, room, sweeps - discarded)))
-    averages = [np.zeros((len(runs), *own.means.shape), np.float32) for own in fields]
+    averages = [np.zeros((len(runs), *field.means.shape), np.float32) for field in fields]
     for position, run in enumerate(runs):
         for _ in run:
             model.sweep(sample=True)
-            for own, average in zip(fields, averages, strict=True):
-                average[position] += own.means / len(run)
+            for field, average in zip(fields, averages, strict=True):
+                average[position] += field.means / len(run)
     return averages
 
 
@@ -146,13 +159,13 @@ def _settled(model: Regression, fields: list[Field], sweeps: int) -> list[Floats
     """ALS, started from draws: from noise it would give up on weak factors before they had taken shape."""
     for sweep in range(sweeps):
         model.sweep(sample=sweep < sweeps // 2)
-    return [own.means[None] for own in fields]
+    return [field.means[None] for field in fields]
 
 
 def _position(known: Array, wanted: Array) -> Codes:
     """Where each wanted value is among the sorted known ones; one past their end if it is not."""
-    found = np.searchsorted(known, wanted).clip(max=len(known) - 1)
-    return np.where(known[found] == wanted, found, len(known)).astype(np.int32)
+    places = np.searchsorted(known, wanted).clip(max=len(known) - 1)
+    return np.where(known[places] == wanted, places, len(known)).astype(np.int32)
 
 
 def _periods(days: Array) -> Matrix:

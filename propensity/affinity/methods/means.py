@@ -14,6 +14,8 @@ GROUP_DAMPING = 20
 
 
 class MeansSettings(Settings):
+    """The settings of `means`."""
+
     activity_groups: int = Field(4, ge=0, le=100, description="Users, and items, are cut into this many by events.")
     attribute_groups: int = Field(32, ge=0, description="How many of the commonest attributes count as groups.")
 
@@ -40,7 +42,8 @@ class Means(FactorModel):
 
     def _groups(self, codes: Codes, size: int, attributes: Matrix | None) -> Array:
         """Codes by groups, true for members. The activity groups hold equal shares of the events."""
-        counts, wanted = np.bincount(codes, minlength=size), self.settings.activity_groups
+        counts = np.bincount(codes, minlength=size)
+        wanted = self.settings.activity_groups
         activity = np.searchsorted(np.quantile(counts[codes], np.arange(1, wanted) / max(wanted, 1)), counts)
         groups = (activity[:, None] == np.arange(wanted)) & (counts[:, None] > 0)
         if attributes is None:
@@ -54,13 +57,15 @@ def _group_means(groups: Array, members: Codes, other_groups: Array, others: Cod
 
     A group's mean for an item is drawn towards its means for that item's groups, which is all that a new item has.
     """
-    size, design = len(other_groups), other_groups.astype(np.float32)
+    size = len(other_groups)
+    design = other_groups.astype(np.float32)
     means = np.zeros((size, groups.shape[1]), np.float32)
     for position, group in enumerate(groups.T):
         rows = np.flatnonzero(group[members])
         if len(rows):
             codes = others[rows]
-            counts, sums = np.bincount(codes, minlength=size), np.bincount(codes, left[rows], minlength=size)
+            counts = np.bincount(codes, minlength=size)
+            sums = np.bincount(codes, left[rows], minlength=size)
             overlaps = (design.T * counts) @ design + GROUP_DAMPING * np.eye(design.shape[1])
             expected = design @ np.linalg.solve(overlaps, sums @ design)
             means[:, position] = expected + shrunk_means(codes, left[rows] - expected[codes], size)

@@ -18,5 +18,7 @@ def ones_and_zeros(events: Interactions, owned: Matrix, seed: int) -> Interactio
     keys = np.concatenate([pair_keys(users, 2 * items), pair_keys(np.repeat(users, GAPS_PER_EVENT), 2 * drawn + 1)])
     keys.sort()
     keys = keys[np.diff(keys >> 1, prepend=-1) > 0]
-    users, items, ratings = keys >> 32, (keys & 0xFFFFFFFF) >> 1, 1 - (keys & 1)
+    users = keys >> 32
+    items = (keys & 0xFFFFFFFF) >> 1
+    ratings = 1 - (keys & 1)
     return replace(events, users=users, items=items, ratings=ratings, weights=None, times=None)

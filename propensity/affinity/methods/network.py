@@ -20,7 +20,8 @@ class Network:
     def __init__(self, weights: dict[str, Floats], owned: Matrix, attributes: tuple[Matrix, Matrix], seed: int) -> None:
         torch.set_num_threads(cores())
         self._weights = {name: torch.tensor(values, requires_grad=True) for name, values in weights.items()}
-        self._owned, self._draw = owned, np.random.default_rng(seed)
+        self._owned = owned
+        self._draw = np.random.default_rng(seed)
         self._user_attributes, self._item_attributes = map(unit_rows, attributes)
         self._owners = np.bincount(owned.indices, minlength=owned.shape[1])
 
@@ -54,14 +55,18 @@ class Network:
     @torch.no_grad()
     def factors(self, candidates: int) -> tuple[Floats, Floats, Floats, Floats]:
         """Vectors and biases whose sums are log probabilities. A user's bias is the softmax's denominator."""
-        chances, (users, items) = self._chances(candidates), self._owned.shape
-        sampled, vectors, biases = self._sampled(chances), [], []
+        chances = self._chances(candidates)
+        users, items = self._owned.shape
+        sampled = self._sampled(chances)
+        vectors = []
+        biases = []
         for block in blocks(users, len(sampled)):
             history = self._owned[block]
             vectors.append(self._user_vectors(history, np.arange(block.start, block.stop)))
             logits = self._logits(vectors[-1], sampled) - torch.from_numpy(np.log(chances[sampled]))
             biases.append(-logits.logsumexp(dim=1))
-        item_vectors, item_bias = self._item_vectors(np.arange(items)), self._item_bias(np.arange(items))
+        item_vectors = self._item_vectors(np.arange(items))
+        item_bias = self._item_bias(np.arange(items))
         return torch.cat(vectors).numpy(), item_vectors.numpy(), torch.cat(biases).numpy(), item_bias.numpy()
 
     def _chances(self, candidates: int) -> Floats:
@@ -86,8 +91,8 @@ class Network:
         return hidden + functional.relu(hidden @ self._weights["inner"]) @ self._weights["outer"]
 
     def _item_vectors(self, items: Array) -> torch.Tensor:
-        own = functional.embedding(torch.from_numpy(items), self._weights["own"])
-        return own + self._summed("item", self._item_attributes[items])
+        by_id = functional.embedding(torch.from_numpy(items), self._weights["own"])
+        return by_id + self._summed("item", self._item_attributes[items])
 
     def _item_bias(self, items: Array) -> torch.Tensor:
         """Popularity is given, not learnt, so the network has only to learn how each user differs from it."""

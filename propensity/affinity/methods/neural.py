@@ -22,6 +22,8 @@ START_SIZE = 0.05
 
 
 class NeuralSettings(Settings):
+    """The settings of `neural`."""
+
     factors: int = Field(64, ge=1, le=1000)
     candidates: int = Field(2000, ge=10, description="A larger catalogue is sampled down to this many at each step.")
     learning_rate: float = Field(0.005, gt=0, le=1)
@@ -29,6 +31,8 @@ class NeuralSettings(Settings):
 
 
 class Neural(FactorModel):
+    """Factors from a network, which can go on learning from new events."""
+
     Options = NeuralSettings
     uses_attributes = True
 
@@ -74,7 +78,8 @@ class Neural(FactorModel):
 
     def _grow(self, items: int) -> None:
         """Add weights for whatever is new. Those of items and attributes start at 0 unless they are inputs."""
-        width, draw = self.settings.factors, np.random.default_rng(self.seed)
+        width = self.settings.factors
+        draw = np.random.default_rng(self.seed)
         user_columns, item_columns = (attributes.shape[1] for attributes in self.attributes)
         inputs = {"history": items, "user": user_columns, "inner": width}
         for name, rows in (inputs | {"own": items, "item": item_columns, "outer": width, "offset": 1}).items():

@@ -7,6 +7,8 @@ from propensity.affinity.interactions import Codes, Days, Floats, Interactions
 
 
 class Popular(Method):
+    """Gives every user the same scores."""
+
     def _fit(self, events: Interactions) -> None:
         """Every method counts popularity, to fall back on, so nothing is left to do."""
 

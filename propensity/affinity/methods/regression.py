@@ -8,8 +8,8 @@ A sweep updates one weight at a time. It either draws the weight (Gibbs sampling
 its variance (variational ALS). Both learn from the data how much to regularise each group of features.
 """
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -22,16 +22,18 @@ from propensity.tables.threads import in_threads
 
 BIAS = 0  # the dimensions after it are the factors
 START_SIZE = 0.1
-START_VARIANCE, FEATURE_START_VARIANCE = 0.1, 0.02
+START_VARIANCE = 0.1
+FEATURE_START_VARIANCE = 0.02
 # Factors start as noise. Judged at once they would be shrunk to nothing, so the priors wait.
 SWEEPS_BEFORE_PRIORS = 5
 # A user is taken to be as noisy as everyone else, as firmly as if this many ratings had shown it.
 STEADINESS = 10
 # Events are shared out by their number alone, so that the result does not depend on the number of cores.
-EVENTS_PER_THREAD, MOST_THREADS = 1_000_000, 4
+EVENTS_PER_THREAD = 1_000_000
+MOST_THREADS = 4
 
 
-@dataclass
+@dataclasses.dataclass
 class Field:
     """`features` are matrices of codes by features, each a group with its own prior, besides the code itself."""
 
@@ -39,11 +41,13 @@ class Field:
     size: int
     features: Sequence[Matrix] = ()
     interacts: bool = True
-    means: Floats = field(init=False)  # dimensions by codes
-    spreads: Floats = field(init=False)
+    means: Floats = dataclasses.field(init=False)  # dimensions by codes
+    spreads: Floats = dataclasses.field(init=False)
 
 
 class _Group:
+    """Features of one field that share a prior, with their weights."""
+
     def __init__(self, features: Matrix, dimensions: int, variance: float) -> None:
         self.design = parts(features.T.tocsr())
         self.weights = np.zeros((dimensions, features.shape[1]), np.float32)
@@ -57,29 +61,34 @@ class Regression:
     """
 
     def __init__(self, fields: list[Field], targets: Floats, factors: int, seed: int, floor: float) -> None:
-        self._fields, self._floor = fields, floor
-        self._draw, self._sweeps, self._noise = np.random.default_rng(seed), 0, 0.5
-        self._groups = [self._started(own, 1 + factors * own.interacts) for own in fields]
-        self._errors, self._trust = targets.copy(), np.ones_like(targets)
-        for one, other in combinations([own for own in fields if own.interacts], 2):
+        self._fields = fields
+        self._floor = floor
+        self._draw = np.random.default_rng(seed)
+        self._sweeps = 0
+        self._noise = 0.5
+        self._groups = [self._started(field, 1 + factors * field.interacts) for field in fields]
+        self._errors = targets.copy()
+        self._trust = np.ones_like(targets)
+        for one, other in combinations([field for field in fields if field.interacts], 2):
             self._errors -= dense_dots(one.means[1:].T.copy(), other.means[1:].T.copy(), one.codes, other.codes)
         shares = min(MOST_THREADS, 1 + len(targets) // EVENTS_PER_THREAD)
         self._shares = list(pairwise(len(targets) * share // shares for share in range(shares + 1)))
 
-    def _started(self, own: Field, dimensions: int) -> list[_Group]:
-        own.means, own.spreads = np.zeros((2, dimensions, own.size), np.float32)
-        groups = [_Group(sparse.eye_array(own.size, dtype=np.float32, format="csr"), dimensions, START_VARIANCE)]
-        groups += [_Group(features, dimensions, FEATURE_START_VARIANCE) for features in own.features]
-        start = START_SIZE * self._draw.standard_normal((dimensions - 1, own.size), np.float32)
-        own.means[1:] = groups[0].weights[1:] = start.clip(min=self._floor)
+    def _started(self, field: Field, dimensions: int) -> list[_Group]:
+        field.means, field.spreads = np.zeros((2, dimensions, field.size), np.float32)
+        groups = [_Group(sparse.eye_array(field.size, dtype=np.float32, format="csr"), dimensions, START_VARIANCE)]
+        groups += [_Group(features, dimensions, FEATURE_START_VARIANCE) for features in field.features]
+        start = START_SIZE * self._draw.standard_normal((dimensions - 1, field.size), np.float32)
+        field.means[1:] = groups[0].weights[1:] = start.clip(min=self._floor)
         return groups
 
     def sweep(self, *, sample: bool) -> None:
-        self._sample, doubt = sample, 0.0
-        for dimension in range(max(len(own.means) for own in self._fields)):
-            for own, groups in zip(self._fields, self._groups, strict=True):
-                if dimension < len(own.means):
-                    doubt += self._update(own, groups, dimension)
+        self._sample = sample
+        doubt = 0.0
+        for dimension in range(max(len(field.means) for field in self._fields)):
+            for field, groups in zip(self._fields, self._groups, strict=True):
+                if dimension < len(field.means):
+                    doubt += self._update(field, groups, dimension)
         squares = float(np.einsum("i,i,i->", self._errors, self._errors, self._trust, dtype=np.float64))
         self._noise = self._variance(squares + doubt, len(self._errors))
         self._sweeps += 1
@@ -92,31 +101,31 @@ class Regression:
         surprise = np.bincount(users, self._errors**2) / self._noise
         self._trust = ((STEADINESS + np.bincount(users)) / (STEADINESS + surprise)).astype(np.float32)[users]
 
-    def _update(self, own: Field, groups: list[_Group], dimension: int) -> float:
+    def _update(self, field: Field, groups: list[_Group], dimension: int) -> float:
         """Returns how much the doubt about this field adds to the expected squared error."""
-        partners = [other for other in self._fields if other is not own and other.interacts and dimension != BIAS]
+        partners = [other for other in self._fields if other is not field and other.interacts and dimension != BIAS]
         # The loops take three fields whatever the number of partners, so that they are compiled once.
-        seen = [own, *partners, own, own][:3]
-        mine, first, second = ((one.codes, one.means[dimension], one.spreads[dimension]) for one in seen)
+        viewed = [field, *partners, field, field][:3]
+        view, first, second = ((one.codes, one.means[dimension], one.spreads[dimension]) for one in viewed)
 
         def gather(share: tuple[int, int]) -> Array:
-            sums = np.zeros((own.size, 2))
-            loops.gather(mine, first, second, len(partners), self._errors[slice(*share)], self._trust, share[0], sums)
+            sums = np.zeros((field.size, 2))
+            loops.gather(view, first, second, len(partners), self._errors[slice(*share)], self._trust, share[0], sums)
             return sums
 
         def correct(share: tuple[int, int]) -> None:
-            loops.correct(mine, first, second, len(partners), self._errors[slice(*share)], share[0], change)
+            loops.correct(view, first, second, len(partners), self._errors[slice(*share)], share[0], change)
 
         each = in_threads if len(self._shares) > 1 else map
         sums = np.add.reduce(list(each(gather, self._shares)))
-        change, spread = np.zeros((2, own.size), np.float32)
+        change, spread = np.zeros((2, field.size), np.float32)
         for group in groups:
             self._solve(group, dimension, sums, (change, spread))
         list(each(correct, self._shares))
-        own.means[dimension] += change
+        field.means[dimension] += change
         if self._sample:
             return 0.0
-        own.spreads[dimension] = spread
+        field.spreads[dimension] = spread
         return float((spread * sums[:, 0]).sum())
 
     def _solve(self, group: _Group, dimension: int, sums: Array, moved: tuple[Floats, Floats]) -> None:

@@ -11,13 +11,18 @@ View = tuple[Codes, Floats, Floats]
 
 @vectorised
 def gather(
-    own: View, first: View, second: View, partners: int, errors: Floats, trust: Floats, start: int, sums: Array
+    field: View, first: View, second: View, partners: int, errors: Floats, trust: Floats, start: int, sums: Array
 ) -> None:
     """For each of a field's codes, the curvature and the slope of the expected squared error. A bias has no partner."""
-    codes, means, trust = own[0][start:], own[1], trust[start:]
+    codes = field[0][start:]
+    means = field[1]
+    trust = trust[start:]
     first_codes, second_codes = first[0][start:], second[0][start:]
     for event in range(len(errors)):
-        code, lever, spread, pull = np.uint32(codes[event]), np.float32(1), np.float32(0), np.float32(0)
+        code = np.uint32(codes[event])
+        lever = np.float32(1)
+        spread = np.float32(0)
+        pull = np.float32(0)
         if partners:
             other = np.uint32(first_codes[event])
             lever, spread = first[1][other], first[2][other]
@@ -31,9 +36,11 @@ def gather(
 
 
 @vectorised
-def correct(own: View, first: View, second: View, partners: int, errors: Floats, start: int, change: Floats) -> None:
+def correct(field: View, first: View, second: View, partners: int, errors: Floats, start: int, change: Floats) -> None:
     """Bring the errors up to date after a field's means have moved by `change`."""
-    codes, first_codes, second_codes = own[0][start:], first[0][start:], second[0][start:]
+    codes = field[0][start:]
+    first_codes = first[0][start:]
+    second_codes = second[0][start:]
     for event in range(len(errors)):
         lever = first[1][np.uint32(first_codes[event])] if partners else np.float32(1)
         if partners == 2:
@@ -57,22 +64,32 @@ def solve(
     Adds each code's change and spread to `moved`. Returns, over the features that have events: their number, and
     the sums of their weights, of the squares of these, and of their variances.
     """
-    (starts, codes, values), (change, spread), (prior_mean, prior_variance) = design, moved, prior
-    count, total, squares, variances = 0, 0.0, 0.0, 0.0
+    starts, codes, values = design
+    change, spread = moved
+    prior_mean, prior_variance = prior
+    count = 0
+    total = 0.0
+    squares = 0.0
+    variances = 0.0
     for feature in range(len(weights)):
-        own, amounts = codes[starts[feature] : starts[feature + 1]], values[starts[feature] : starts[feature + 1]]
+        members = codes[starts[feature] : starts[feature + 1]]
+        amounts = values[starts[feature] : starts[feature + 1]]
         curvature = slope = 0.0
-        for at in range(len(own)):
-            curvature += amounts[at] * amounts[at] * sums[np.uint32(own[at]), 0]
-            slope += amounts[at] * sums[np.uint32(own[at]), 1]
+        for at in range(len(members)):
+            curvature += amounts[at] * amounts[at] * sums[np.uint32(members[at]), 0]
+            slope += amounts[at] * sums[np.uint32(members[at]), 1]
         variance = 1 / (curvature / noise + 1 / prior_variance)
         weight = variance * ((slope + curvature * weights[feature]) / noise + prior_mean / prior_variance)
         if curvature > 0:
             weight = max(weight + shocks[feature] * np.sqrt(variance), floor)
-            count, total, squares, variances = count + 1, total + weight, squares + weight**2, variances + variance
-        step, weights[feature] = weight - weights[feature], weight
-        for at in range(len(own)):
-            code = np.uint32(own[at])
+            count = count + 1
+            total = total + weight
+            squares = squares + weight**2
+            variances = variances + variance
+        step = weight - weights[feature]
+        weights[feature] = weight
+        for at in range(len(members)):
+            code = np.uint32(members[at])
             sums[code, 1] -= amounts[at] * step * sums[code, 0]
             change[code] += amounts[at] * step
             spread[code] += amounts[at] * amounts[at] * variance

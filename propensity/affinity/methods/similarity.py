@@ -20,7 +20,8 @@ def nearest(values: Matrix, similarity: Similarity, count: int, shrinkage: float
     Pearson and Euclidean look at the users whom two items share, unless `gaps_are_zero`. Either cosine looks at
     whole columns; centring them is the caller's job. A similarity is scaled by shared / (shared + shrinkage).
     """
-    by_item, items = values.T.tocsr(), values.shape[1]
+    by_item = values.T.tocsr()
+    items = values.shape[1]
     kind = get_args(Similarity).index(similarity)
     everyone = int(np.count_nonzero(np.diff(values.indptr))) if gaps_are_zero else 0
     totals = np.stack([by_item.sum(axis=1, dtype=np.float64), by_item.power(2).sum(axis=1, dtype=np.float64)])
@@ -39,12 +40,17 @@ def nearest(values: Matrix, similarity: Similarity, count: int, shrinkage: float
 @compiled
 def _add_up(by_item: tuple[Array, Array, Array], by_user: tuple[Array, Array, Array], item: int, sums: Array) -> None:
     """Over the users shared with each other item: their number and the sum of xy; then of x, y, xx and yy."""
-    (item_starts, users, own_values), (user_starts, others, other_values) = by_item, by_user
+    item_starts, users, item_values = by_item
+    user_starts, others, other_values = by_user
     for at in range(item_starts[item], item_starts[item + 1]):
-        x, start, stop = np.float64(own_values[at]), user_starts[users[at]], user_starts[users[at] + 1]
-        theirs, their_values = others[start:stop], other_values[start:stop]
+        x = np.float64(item_values[at])
+        start = user_starts[users[at]]
+        stop = user_starts[users[at] + 1]
+        theirs = others[start:stop]
+        their_values = other_values[start:stop]
         for position in range(len(theirs)):
-            other, y = np.uint32(theirs[position]), np.float64(their_values[position])
+            other = np.uint32(theirs[position])
+            y = np.float64(their_values[position])
             sums[other, 0] += 1
             sums[other, 1] += x * y
             if sums.shape[1] > 2:
@@ -57,7 +63,8 @@ def _add_up(by_item: tuple[Array, Array, Array], by_user: tuple[Array, Array, Ar
 @compiled
 def _compare(sums: Array, totals: Array, item: int, kind: int, everyone: int, shrinkage: float, out: Floats) -> None:
     for other in range(len(sums)):
-        shared, xy = sums[other, 0], sums[other, 1]
+        shared = sums[other, 0]
+        xy = sums[other, 1]
         if shared == 0 or other == item:
             continue
         n, x, y, xx, yy = float(everyone), totals[0, item], totals[0, other], totals[1, item], totals[1, other]

@@ -15,11 +15,15 @@ POWER_STEPS = 5
 
 
 class SvdSettings(Settings):
+    """The settings of `svd`."""
+
     factors: int = Field(24, ge=1, le=1000)
     refills: int = Field(40, ge=0, description="How often missing ratings are filled in from the last fit.")
 
 
 class Svd(FactorModel):
+    """Factors from the leading singular vectors."""
+
     Options = SvdSettings
     predicts_ratings = True
 
