@@ -82,6 +82,7 @@ class Neural(FactorModel):
         draw = np.random.default_rng(self.seed)
         user_columns, item_columns = (attributes.shape[1] for attributes in self.attributes)
         inputs = {"history": items, "user": user_columns, "inner": width}
+        # These names are in saved files. "own" holds each item's vector apart from its attributes.
         for name, rows in (inputs | {"own": items, "item": item_columns, "outer": width, "offset": 1}).items():
             old = self.weights.get(name, np.zeros((0, width), np.float32))
             new = draw.standard_normal((rows - len(old), width), np.float32) * (START_SIZE if name in inputs else 0)
