@@ -4,9 +4,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from propensity.dataset.results import TrainingTable as TrainingTable
+from propensity.registry.results import Comparison as Comparison
+from propensity.registry.results import ModelVersion as ModelVersion
+from propensity.registry.results import ProductBuild as ProductBuild
+
 
 @dataclass
 class Initialised:
+    """A new workspace, or a new product in one."""
+
     workspace: Path
     files: list[Path]
     product: str | None = None
@@ -15,22 +22,9 @@ class Initialised:
 
 
 @dataclass
-class ProductBuild:
-    product: str
-    status: Literal["built", "unchanged", "failed"]
-    version: int | None = None  # the newest
-    champion: int | None = None
-    decision: str | None = None  # whether the new version became champion, and why
-    verdict: str | None = None
-    cutoff: dict[str, Any] | None = None
-    roc_auc: float | None = None
-    report: Path | None = None
-    warnings: list[str] = field(default_factory=list)
-    error: str | None = None
-
-
-@dataclass
 class Build:
+    """What `build` did for each product."""
+
     products: list[ProductBuild]
     index: Path
 
@@ -70,23 +64,16 @@ class TargetList:
 
 @dataclass
 class ProductsAdded:
+    """The product files that were written."""
+
     files: list[Path]
     notes: list[str]
 
 
 @dataclass
-class TrainingTable:
-    path: Path
-    product: str
-    rows: int
-    splits: dict[str, dict[str, int]]
-    reconciliation: dict[str, dict[str, int]]
-    missing: dict[str, int]  # by feature table: rows for which it had nothing, or nothing recent enough
-    notes: list[str]
-
-
-@dataclass
 class Finding:
+    """One thing that `check` looked at."""
+
     level: Literal["ok", "warning", "late", "error"]
     subject: str
     message: str
@@ -94,6 +81,8 @@ class Finding:
 
 @dataclass
 class Check:
+    """All that `check` looked at."""
+
     findings: list[Finding]
 
     @property
@@ -105,6 +94,8 @@ class Check:
 
 @dataclass
 class CampaignRun:
+    """A campaign's lists, and what to expect of them."""
+
     campaign: str
     committed: bool
     verdict: str
@@ -116,6 +107,8 @@ class CampaignRun:
 
 @dataclass
 class Story:
+    """Why one customer is on or off a campaign's lists."""
+
     campaign: str
     customer: str
     story: list[str]
@@ -127,6 +120,8 @@ class Story:
 
 @dataclass
 class Readout:
+    """What a campaign achieved against its control group."""
+
     campaign: str
     verdict: str
     ready: bool
@@ -140,6 +135,8 @@ class Readout:
 
 @dataclass
 class ExperimentReadout:
+    """Each arm of an experiment against its control."""
+
     control: str
     outcome_is_money: bool
     arms: dict[str, dict[str, Any]]
@@ -148,6 +145,8 @@ class ExperimentReadout:
 
 @dataclass
 class ProductHealth:
+    """The monitor's verdict on one champion, and what was done about it."""
+
     product: str
     version: int
     verdict: str  # fine, recalibrate or retrain
@@ -160,39 +159,24 @@ class ProductHealth:
 
 @dataclass
 class Monitoring:
+    """The monitor's verdicts on one day."""
+
     date: str
     products: list[ProductHealth]
     report: Path
 
 
 @dataclass
-class ModelVersion:
-    product: str
-    version: int
-    champion: bool
-    built_at: str | None = None
-    roc_auc: float | None = None
-    features: int | None = None
-    note: str = ""
-
-
-@dataclass
 class ModelVersions:
+    """The saved versions of some products."""
+
     versions: list[ModelVersion]
 
 
 @dataclass
-class Comparison:
-    product: str
-    versions: list[int]
-    verdict: str
-    paired: dict[str, Any] | None
-    features_only_in_first: list[str]
-    features_only_in_second: list[str]
-
-
-@dataclass
 class Promotion:
+    """A change of champion."""
+
     product: str
     champion: int
     previous: int | None
@@ -208,6 +192,8 @@ class Assembly:
 
 @dataclass
 class Deployed:
+    """The Argo manifests that were written, and the keys that their Secret needs."""
+
     files: list[Path]
     secret_keys: list[str]
     notes: list[str]

@@ -22,7 +22,7 @@ MOST_RESPONDERS = 150_000
 
 @dataclass(frozen=True)
 class Sample:
-    """In the order of the customers' hashes, so a shuffled file gives the same sample."""
+    """The sampled rows' outcomes and weights, in the order of the customers' hashes, whatever the file's order."""
 
     labels: NDArray[np.bool_]
     weights: NDArray[np.float64]
@@ -95,22 +95,11 @@ class Dataset:
 
     def part(self, rows: NDArray[np.bool_], without: Container[str] = ()) -> Self:
         kinds = {name: kind for name, kind in self.kinds.items() if name not in without}
-        days, contact_days = (None if own is None else own[rows] for own in (self.days, self.contact_days))
+        days, contact_days = (None if dates is None else dates[rows] for dates in (self.days, self.contact_days))
         features = self.features.select(list(kinds)).filter(rows)
         return replace(
             self, sample=self.sample.take(rows), features=features, kinds=kinds, days=days, contact_days=contact_days
         )
-
-    def record(self) -> dict[str, Any]:
-        """What a model keeps of it."""
-        kept = {
-            name: getattr(self, name)
-            for name in ("splits", "counts", "notes", "coverage", "recall_is_verified", "since")
-        }
-        return kept | {
-            "sampled_rows": len(self.sample),
-            "last_day": None if self.contact_days is None else int(self.contact_days.max()),
-        }
 
 
 def keep_sample(engine: Engine, rows: SplitRows) -> str:
@@ -129,13 +118,13 @@ def keep_sample(engine: Engine, rows: SplitRows) -> str:
 def fetch_sample(engine: Engine, query: str, rows: SplitRows) -> tuple[Sample, pa.Table]:
     """The sample, and the query's columns in the same order."""
     table = engine.fetch(query).sort_by([("fold", "ascending"), ("within", "ascending")])
-    labels, splits = table["label"].to_numpy(), table["split"].to_numpy().astype(np.int8)
+    labels = table["label"].to_numpy()
+    splits = table["split"].to_numpy().astype(np.int8)
     strata = splits * 2 + labels
     weights = rows.counts.ravel()[strata] / np.bincount(strata)[strata]
     exposures = table["exposure"].to_numpy().astype(float) if "exposure" in table.column_names else np.ones(len(table))
-    return Sample(
-        labels, weights * exposures, splits, scaled(table["fold"]), table["within"].to_numpy(), exposures
-    ), table
+    sample = Sample(labels, weights * exposures, splits, scaled(table["fold"]), table["within"].to_numpy(), exposures)
+    return sample, table
 
 
 def split_notes(rows: SplitRows, dated: bool) -> list[str]:

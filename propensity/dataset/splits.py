@@ -18,6 +18,8 @@ FEWEST_RESPONDERS = 50
 
 @dataclass(frozen=True)
 class SplitRows:
+    """Labelled rows, each given to a split."""
+
     relation: str  # the labelled rows, with `split`
     counts: np.ndarray  # by split and label
 
@@ -67,8 +69,8 @@ def assign_splits(
 
 def _oot_days(engine: Engine, rows: str, spec: Split, where: str) -> list[int]:
     """Those that the spec lists, or else the first of the latest days."""
-    found = engine.fetch(f"SELECT day, COUNT(*) AS n FROM {rows} GROUP BY 1 ORDER BY 1 DESC")
-    days, counts = found["day"].to_numpy(), found["n"].to_numpy()
+    by_day = engine.fetch(f"SELECT day, COUNT(*) AS n FROM {rows} GROUP BY 1 ORDER BY 1 DESC")
+    days, counts = by_day["day"].to_numpy(), by_day["n"].to_numpy()
     for wanted in spec.oot_dates:
         if len(days) and day_number(wanted) not in days:
             nearest = days[np.abs(days - day_number(wanted)).argmin()]

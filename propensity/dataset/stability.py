@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from propensity.dataset.sample import Dataset
 from propensity.dataset.splits import OOT, SPLIT_NAMES, TEST, TRAIN
 from propensity.evaluation.distributions import compare_numbers, psi
+from propensity.store.record import Record
 from propensity.tables import codes
 from propensity.tables.table import name_key
 
@@ -22,11 +23,34 @@ PSI, NEW_LEVELS = 1.0, 0.5  # both at once
 TREND_KS = 0.3
 
 
+class SplitStability(Record):
+    """A feature in one set of rows, against earlier ones. A test that does not apply is absent."""
+
+    filled: float  # the share of rows with a value
+    ks: float | None = None  # for numbers: Kolmogorov-Smirnov's distance
+    ks_p: float | None = None  # its p-value
+    mann_whitney: float | None = None  # the chance that a later value is the larger
+    mann_whitney_p: float | None = None  # its p-value
+    psi: float | None = None  # for categories: the population stability index
+    new_levels: float | None = None  # the share of values that the earlier rows never had
+
+
+class FeatureStability(Record):
+    """A feature in each split. One with too few rows is absent."""
+
+    train: SplitStability
+    test: SplitStability | None = None
+    oot: SplitStability | None = None
+    action: str | None = None  # why it was dropped or detrended; absent if it was neither
+
+
 @dataclass
 class Stability:
-    tests: dict[str, dict[str, Any]] = field(default_factory=dict)
-    dropped: dict[str, str] = field(default_factory=dict)
-    trends: dict[str, list[float]] = field(default_factory=dict)
+    """The tests of every feature, and what they led to."""
+
+    tests: dict[str, FeatureStability] = field(default_factory=dict)
+    dropped: dict[str, str] = field(default_factory=dict)  # and why
+    trends: dict[str, list[float]] = field(default_factory=dict)  # as `detrended` takes them
 
 
 def detrended(values: NDArray[Any], days: Any, trend: list[float]) -> NDArray[np.float32]:
@@ -42,7 +66,9 @@ def check_stability(dataset: Dataset, keep: list[str]) -> Stability:
 
     Between the splits, a change in whom we chose to contact would make the best feature look broken.
     """
-    sample, audience, found, spared = dataset.sample, dataset.audience, Stability(), {name_key(name) for name in keep}
+    sample = dataset.sample
+    stability = Stability()
+    spared = {name_key(name) for name in keep}
     # Non-responders only: they are a fair sample, and no outcome of the held-out rows then steers the model.
     rows = {
         split: np.flatnonzero((sample.splits == split) & ~sample.labels)[:MOST_ROWS] for split in (TRAIN, TEST, OOT)
@@ -51,29 +77,35 @@ def check_stability(dataset: Dataset, keep: list[str]) -> Stability:
     for name, kind in dataset.kinds.items():
         values = _values(dataset.features[name], kind)
         before = values[rows[TRAIN]]
-        tests = {SPLIT_NAMES[split]: _compare(before, values[rows[split]], kind == "category") for split in compared}
-        found.tests[name] = {"train": {"filled": float(np.isfinite(before).mean())}, **tests}
-        if audience is None or OOT not in compared or name == dataset.channel:
-            continue
-        values, days, now = _values(audience.features[name], kind), audience.days, audience.days == audience.days.max()
-        if min(now.sum(), (~now).sum()) < FEWEST_ROWS:
-            continue
-        late = _compare(values[~now], values[now], kind == "category")
-        if late.get("ks", 0) >= TREND_KS and (trend := _fit_trend(values[~now], days[~now])):
-            level = compare_numbers(*(detrended(values[part], days[part], trend) for part in (~now, now)))
-            if level["ks"] <= late["ks"] / 2:
-                found.trends[name], late = trend, late | level
-                found.tests[name]["action"] = "it grows with the calendar, so it is measured against its trend"
-        if name not in found.trends:  # a break is a jump from the last training day; slow growth is not one
-            late = _compare(values[days == days[~now].max()], values[now], kind == "category")
-        # We work out the history features ourselves, and they swing with the campaigns' rhythm without being broken.
-        if (
-            name_key(name) not in spared
-            and dataset.origins[name][0] in dataset.coverage
-            and (reason := _fault(float(np.isfinite(values[~now]).mean()), late))
-        ):
-            found.dropped[name] = found.tests[name]["action"] = f"unstable: {reason}"
-    return found
+        tests: dict[str, Any] = {"train": SplitStability(filled=float(np.isfinite(before).mean()))}
+        for split in compared:
+            tests[SPLIT_NAMES[split]] = _compare(before, values[rows[split]], kind == "category")
+        if dataset.audience and OOT in compared and name != dataset.channel:
+            trend, fault = _over_time(_values(dataset.audience.features[name], kind), dataset.audience.days, kind)
+            if trend:
+                stability.trends[name] = trend
+                tests["action"] = "it grows with the calendar, so it is measured against its trend"
+            # We work out the history features ourselves, and they swing with the campaigns' rhythm without being broken.
+            if fault and name_key(name) not in spared and dataset.origins[name][0] in dataset.coverage:
+                stability.dropped[name] = tests["action"] = f"unstable: {fault}"
+        stability.tests[name] = FeatureStability(**tests)
+    return stability
+
+
+def _over_time(values: NDArray[Any], days: NDArray[Any], kind: str) -> tuple[list[float] | None, str | None]:
+    """The audience's latest day against its earlier ones: the trend to take out, and the fault that remains."""
+    latest = days == days.max()
+    if min(latest.sum(), (~latest).sum()) < FEWEST_ROWS:
+        return None, None
+    filled_before = float(np.isfinite(values[~latest]).mean())
+    change = _compare(values[~latest], values[latest], kind == "category")
+    if change.ks and change.ks >= TREND_KS and (trend := _fit_trend(values[~latest], days[~latest])):
+        levelled = compare_numbers(*(detrended(values[part], days[part], trend) for part in (~latest, latest)))
+        if levelled["ks"] <= change.ks / 2:
+            return trend, _fault(filled_before, change.model_copy(update=levelled))
+    # A break is a jump from the last training day; slow growth is not one.
+    jump = _compare(values[days == days[~latest].max()], values[latest], kind == "category")
+    return None, _fault(filled_before, jump)
 
 
 def _values(cells: codes.Cells, kind: str) -> NDArray[Any]:
@@ -84,15 +116,17 @@ def _values(cells: codes.Cells, kind: str) -> NDArray[Any]:
     return numbers.to_numpy(zero_copy_only=False)
 
 
-def _compare(before: NDArray[Any], after: NDArray[Any], categorical: bool) -> dict[str, float]:
-    figures = {"filled": float(np.isfinite(after).mean())}
+def _compare(before: NDArray[Any], after: NDArray[Any], categorical: bool) -> SplitStability:
+    filled = float(np.isfinite(after).mean())
     if not categorical:
-        return figures | compare_numbers(before, after)
+        return SplitStability(filled=filled, **compare_numbers(before, after))
     before, after = (levels[np.isfinite(levels)].astype(int) for levels in (before, after))
     if not len(before) or not len(after):
-        return figures
+        return SplitStability(filled=filled)
     earlier, later = (np.bincount(levels, minlength=max(before.max(), after.max()) + 1) for levels in (before, after))
-    return figures | {"psi": psi(earlier, later), "new_levels": float(later[earlier == 0].sum() / len(after))}
+    return SplitStability(
+        filled=filled, psi=psi(earlier, later), new_levels=float(later[earlier == 0].sum() / len(after))
+    )
 
 
 def _fit_trend(values: NDArray[Any], days: NDArray[Any]) -> list[float] | None:
@@ -108,11 +142,11 @@ def _fit_trend(values: NDArray[Any], days: NDArray[Any]) -> list[float] | None:
     return [*mean.tolist(), *np.polyfit(days, deviations, 1).tolist(), float(deviations.mean() / 10)]
 
 
-def _fault(filled_before: float, late: dict[str, float]) -> str | None:
-    if filled_before - late["filled"] >= max(FILL_LOST * filled_before, 0.2):
-        return f"filled in {filled_before:.0%} of earlier customers but {late['filled']:.0%} of the latest"
-    if late.get("ks", 0) >= KS and abs(late["mann_whitney"] - 0.5) >= MANN_WHITNEY:
-        return f"its latest values have shifted (KS {late['ks']:.2f}, Mann-Whitney {late['mann_whitney']:.2f})"
-    if late.get("psi", 0) >= PSI and late["new_levels"] >= NEW_LEVELS:
-        return f"{late['new_levels']:.0%} of the latest rows have new values (PSI {late['psi']:.1f})"
+def _fault(filled_before: float, latest: SplitStability) -> str | None:
+    if filled_before - latest.filled >= max(FILL_LOST * filled_before, 0.2):
+        return f"filled in {filled_before:.0%} of earlier customers but {latest.filled:.0%} of the latest"
+    if (latest.ks or 0) >= KS and abs((latest.mann_whitney or 0) - 0.5) >= MANN_WHITNEY:
+        return f"its latest values have shifted (KS {latest.ks:.2f}, Mann-Whitney {latest.mann_whitney:.2f})"
+    if (latest.psi or 0) >= PSI and (latest.new_levels or 0) >= NEW_LEVELS:
+        return f"{latest.new_levels:.0%} of the latest rows have new values (PSI {latest.psi:.1f})"
     return None

@@ -2,10 +2,16 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import yaml
+
+from propensity.specs.company import Company
 from propensity.specs.deployment import Deployment
+from propensity.specs.errors import InputError
 from propensity.store.fingerprints import digest
+from propensity.tables.atomic import write_text
 
 API = "argoproj.io/v1alpha1"
 MOUNT = "/workspace"
@@ -16,10 +22,36 @@ LATE_STATUS = 75
 
 
 @dataclass(frozen=True)
-class Job:
+class ScheduledJob:
+    """Commands to run one after another, on a cron schedule."""
+
     name: str
     schedule: str
     steps: dict[str, list[str]]  # each step's arguments
+
+
+class _NoAliases(yaml.SafeDumper):
+    """Writes a repeated value out in full, so that each step reads alone."""
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def check_image(image: str) -> None:
+    if not re.fullmatch(r"[\w][\w.:/@-]*", image):
+        raise InputError(
+            f'"{image}" is not the name of an image. Give one such as registry.example.com/propensity:1.0.'
+        )
+
+
+def write_manifests(job: ScheduledJob, image: str, company: Company, variables: list[str], folder: Path) -> list[Path]:
+    manifests = {
+        folder / f"{job.name}.template.yaml": workflow_template(job, image, company.deploy, variables),
+        folder / f"{job.name}.cron.yaml": cron_workflow(job, company.deploy, company.timezone),
+    }
+    for path, manifest in manifests.items():
+        write_text(path, yaml.dump(manifest, Dumper=_NoAliases, sort_keys=False, allow_unicode=True, width=120))
+    return list(manifests)
 
 
 def resource_name(kind: str, subject: str | None = None) -> str:
@@ -32,12 +64,12 @@ def resource_name(kind: str, subject: str | None = None) -> str:
     return f"{re.sub('[^a-z0-9]+', '-', name.lower())[: LONGEST_NAME - 9].rstrip('-')}-{digest(subject)[:8]}"
 
 
-def _metadata(job: Job, settings: Deployment) -> dict[str, Any]:
+def _metadata(job: ScheduledJob, settings: Deployment) -> dict[str, Any]:
     namespace = {"namespace": settings.namespace} if settings.namespace else {}
     return {"name": job.name, **namespace, "labels": {"app.kubernetes.io/name": "propensity"}}
 
 
-def workflow_template(job: Job, image: str, settings: Deployment, variables: list[str]) -> dict[str, Any]:
+def workflow_template(job: ScheduledJob, image: str, settings: Deployment, variables: list[str]) -> dict[str, Any]:
     """`variables` are read from the Secret; their values never enter a manifest."""
     environment = [
         {"name": name, "valueFrom": {"secretKeyRef": {"name": settings.secret, "key": name}}} for name in variables
@@ -82,7 +114,7 @@ def workflow_template(job: Job, image: str, settings: Deployment, variables: lis
     return {"apiVersion": API, "kind": "WorkflowTemplate", "metadata": _metadata(job, settings), "spec": spec}
 
 
-def cron_workflow(job: Job, settings: Deployment, timezone: str) -> dict[str, Any]:
+def cron_workflow(job: ScheduledJob, settings: Deployment, timezone: str) -> dict[str, Any]:
     spec = {
         "schedules": [job.schedule],
         "timezone": timezone,

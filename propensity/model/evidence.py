@@ -1,13 +1,16 @@
 """What a build learnt about its model, kept so that reports and comparisons need no retraining."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from propensity.evaluation.cutoffs import CutoffCurve
 from propensity.evaluation.ranking import Floats, Ranking
+
+if TYPE_CHECKING:
+    from propensity.model.record import EvidenceRecord
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Evidence:
+    """All that a version keeps besides its model."""
+
     held_out: HeldOut
     cutoff_curve: CutoffCurve  # of the model that scored `held_out`
-    record: dict[str, Any]  # splits, selection, leaks, blend, calibration, timings
+    record: "EvidenceRecord"

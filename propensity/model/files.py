@@ -5,7 +5,7 @@ import io
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,10 +16,21 @@ from propensity.model.evidence import Evidence, HeldOut
 from propensity.model.features import Feature
 from propensity.model.model import Model
 from propensity.specs.errors import InputError
+from propensity.store.record import Record
 from propensity.tables.atomic import to_json
+
+if TYPE_CHECKING:
+    from propensity.model.record import EvidenceRecord
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+
+
+class ModelManifest(Record):
+    """manifest.json: what vouches for the other files of a version."""
+
+    format: int
+    sha256: dict[str, str] = {}  # by file name; a later format may do without
 
 
 def save(folder: Path, model: Model, evidence: Evidence) -> None:
@@ -45,18 +56,19 @@ def save(folder: Path, model: Model, evidence: Evidence) -> None:
             cutoff=model.cutoff_curve,
             channel=model.channel_curve,
         ),
-        "evidence.json": to_json(evidence.record).encode(),
+        "evidence.json": to_json(evidence.record.to_dict()).encode(),
         "evidence.npz": _pack(held_out=evidence.held_out, cutoff=evidence.cutoff_curve),
     }
     folder.mkdir()
     for name, content in contents.items():
         (folder / name).write_bytes(content)
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
-    (folder / MANIFEST).write_bytes(to_json({"format": FORMAT, "sha256": checksums}).encode())
+    (folder / MANIFEST).write_bytes(to_json(ModelManifest(format=FORMAT, sha256=checksums).to_dict()).encode())
 
 
 def load_model(folder: Path) -> Model:
-    settings, arrays = json.loads(_read(folder, "model.json")), _unpack(_read(folder, "model.npz"))
+    settings = json.loads(_read(folder, "model.json"))
+    arrays = _unpack(_read(folder, "model.npz"))
     return Model(
         [Feature(**feature) for feature in settings.pop("features")],
         Ensemble(**arrays["ensemble"]),
@@ -67,8 +79,10 @@ def load_model(folder: Path) -> Model:
     )
 
 
-def load_record(folder: Path) -> dict[str, Any]:
-    return json.loads(_read(folder, "evidence.json"))
+def load_record(folder: Path) -> "EvidenceRecord":
+    from propensity.model.record import EvidenceRecord  # scoring never needs it
+
+    return EvidenceRecord.model_validate_json(_read(folder, "evidence.json"))
 
 
 def load_evidence(folder: Path) -> Evidence:
@@ -78,7 +92,9 @@ def load_evidence(folder: Path) -> Evidence:
 
 def _pack(**parts: Any) -> bytes:
     packed = io.BytesIO()
-    arrays = {f"{part}.{name}": array for part, value in parts.items() for name, array in value.arrays().items()}
+    arrays: dict[str, Any] = {}
+    for part, value in parts.items():
+        arrays |= {f"{part}.{name}": array for name, array in value.arrays().items()}
     np.savez_compressed(packed, **arrays)
     return packed.getvalue()
 
@@ -92,20 +108,21 @@ def _unpack(content: bytes) -> dict[str, dict[str, Any]]:
 
 
 def _read(folder: Path, name: str) -> bytes:
-    where, mend = "/".join(folder.parts[-3:]), "Restore the folder from a backup, or build the product again."
+    where = "/".join(folder.parts[-3:])
+    remedy = "Restore the folder from a backup, or build the product again."
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] > FORMAT:
+        manifest = ModelManifest.model_validate_json((folder / MANIFEST).read_bytes())
+        if manifest.format > FORMAT:
             raise InputError(
-                f"{where}: is in model format {manifest['format']}, newer than this release reads ({FORMAT}). "
+                f"{where}: is in model format {manifest.format}, newer than this release reads ({FORMAT}). "
                 "Upgrade propensity."
             )
-        expected = manifest["sha256"][name]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise InputError(f"{where}/{MANIFEST}: is missing or damaged. {mend}") from None
+        expected = manifest.sha256[name]
+    except (FileNotFoundError, ValueError, KeyError):
+        raise InputError(f"{where}/{MANIFEST}: is missing or damaged. {remedy}") from None
     content = (folder / name).read_bytes() if (folder / name).is_file() else b""
     if hashlib.sha256(content).hexdigest() != expected:
-        raise InputError(f"{where}/{name}: is missing, cut short or altered. {mend}")
+        raise InputError(f"{where}/{name}: is missing, cut short or altered. {remedy}")
     return content
 
 

@@ -1,9 +1,8 @@
 """Looking at each champion: how its customers have moved, and how it has done since it was built."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, Self
+from typing import Self
 
 from propensity.dataset.from_logs import LogDatasets
 from propensity.dataset.labels import complete_through
@@ -11,11 +10,14 @@ from propensity.model import files
 from propensity.model.champions import load_cut_model
 from propensity.model.cut_model import CutModel
 from propensity.model.profile import drift, profile
+from propensity.model.record import EvidenceRecord
 from propensity.monitoring import rows
+from propensity.monitoring.figures import CustomerDrift, LiveQuality
 from propensity.monitoring.live import live_quality
 from propensity.monitoring.rows import LiveRows, WatchedCustomers
-from propensity.monitoring.verdict import judge
-from propensity.specs.errors import LateDataError
+from propensity.monitoring.verdict import FINE, judge
+from propensity.registry.publish import Progress
+from propensity.specs.errors import InputError, LateDataError
 from propensity.specs.product import Product
 from propensity.store.layout import Layout
 from propensity.store.models import Versions
@@ -24,8 +26,6 @@ from propensity.training.carry_over import expected_recall
 from propensity.warehouse.logs import day_date, day_number
 from propensity.warehouse.warehouse import Warehouse
 
-Progress = Callable[[str], None]
-
 
 @dataclass(frozen=True)
 class Champion:
@@ -33,7 +33,7 @@ class Champion:
 
     cut_model: CutModel
     product: Product
-    record: dict[str, Any]
+    record: EvidenceRecord
     history: list[int]  # of champions, to tell later whether someone has chosen another
 
     @classmethod
@@ -56,10 +56,18 @@ class Checkup:
     champion: Champion
     verdict: str
     reasons: list[str]
-    drift: dict[str, Any] | None
-    live: dict[str, Any] | None
+    drift: CustomerDrift | None
+    live: LiveQuality | None
     customers: WatchedCustomers | None
     live_rows: LiveRows | None
+
+
+def load_champions(layout: Layout, wanted: tuple[str, ...]) -> list[Champion]:
+    """Of the named products, or of all that have one."""
+    names = [name for name in layout.product_names(wanted) if wanted or Versions(layout, name).champion()]
+    if not names:
+        raise InputError("No product has a model yet. Run `propensity build` first.")
+    return [Champion.load(layout, name) for name in names]
 
 
 def check_champions(
@@ -88,7 +96,8 @@ def _check_on_day(warehouse: Warehouse, champions: list[Champion], day: date, pr
     labelled = []
     for champion in champions:
         progress(f"{champion.name}: labelling")
-        first_day = champion.record["last_day"] + 1
+        assert champion.record.last_day is not None  # rows from logs always have dates
+        first_day = champion.record.last_day + 1
         if rows.label_recent(logs, champion.cut_model, champion.product, first_day, day_number(day)):
             labelled.append(champion)
     live_rows = {champion.name: rows.score_recent(logs, champion.cut_model) for champion in labelled}
@@ -104,24 +113,24 @@ def _check_on_table(warehouse: Warehouse, champion: Champion, source: CandidateS
     progress(f"{champion.name}: looking for drift")
     if not source.table:
         reason = "It was built from a table, so there is nothing new to look at. Give a newer one with --table."
-        return Checkup(champion, "fine", [reason], drift=None, live=None, customers=None, live_rows=None)
+        return Checkup(champion, FINE, [reason], drift=None, live=None, customers=None, live_rows=None)
     return _checkup(champion, *rows.read_table(warehouse, champion.cut_model, champion.product, source))
 
 
 def _checkup(champion: Champion, customers: WatchedCustomers, live_rows: LiveRows | None) -> Checkup:
     moved = _drift(champion, customers) if len(customers.features) else None
     live = live_quality(live_rows.probabilities, live_rows.sample) if live_rows else None
-    verdict, reasons = judge(moved, live, champion.record["shap_importance"])
+    verdict, reasons = judge(moved, live, champion.record.shap_importance)
     return Checkup(champion, verdict, reasons, moved, live, customers, live_rows)
 
 
-def _drift(champion: Champion, customers: WatchedCustomers) -> dict[str, Any]:
+def _drift(champion: Champion, customers: WatchedCustomers) -> CustomerDrift:
     cut_model = champion.cut_model
     model = cut_model.model
-    before = champion.record["profile"]
+    before = champion.record.profile
     now = profile(model, customers.features, customers.days, like=before)
-    moved = drift(model, before, now) | {"rows": now["rows"]}
+    moved = CustomerDrift(**drift(model, before, now).to_dict(), rows=now.rows)
     if cut_model.promise and model.origins and not model.predicts_uplift:
         recall = expected_recall(model, cut_model.thresholds, cut_model.positions, customers.features, customers.days)
-        moved |= {"promised_recall": cut_model.promise, "expected_recall": recall}
+        return moved.model_copy(update={"promised_recall": cut_model.promise, "expected_recall": recall})
     return moved

@@ -7,50 +7,60 @@ import numpy as np
 from propensity.evaluation.metrics import wilson
 from propensity.evaluation.ranking import Floats, Ranking
 from propensity.model.evidence import HeldOut
+from propensity.reporting.figures import Deciles, DepthCurve, RecallLevels, Reliability
 
 DEPTHS = np.arange(1, 101) / 100
 RECALL_LEVELS = (0.5, 0.8, 0.9, 0.95)
 
 
-def _short(values: Any) -> list[float]:
+def _rounded(values: Any) -> list[float]:
     return [float(f"{value:.6g}") for value in values]
 
 
-def curves(rows: HeldOut, customers: int, margin: float | None, costs: Floats | None) -> dict[str, Any]:
+def depth_curve(
+    rows: HeldOut, ranking: Ranking, customers: int, margin: float | None, costs: Floats | None
+) -> DepthCurve:
     """Contacts and profit are for as many `customers` as the training data has. `costs` are by channel position."""
-    ranking = rows.ranking()
-    recalls, responders = ranking.recall_at(DEPTHS), len(np.unique(rows.customers[rows.labels]))
+    recalls = ranking.recall_at(DEPTHS)
+    responders = len(np.unique(rows.customers[rows.labels]))
     low, high = zip(*(wilson(recall, responders) for recall in recalls), strict=True)
-    curve = {
-        "share": DEPTHS,
-        "contacts": np.round(DEPTHS * customers),
-        "threshold": ranking.threshold_at(DEPTHS),
-        "recall": recalls,
-        "recall_low": low,
-        "recall_high": high,
-        "precision": recalls * ranking.rate / DEPTHS,
-        "lift": recalls / DEPTHS,
-        "false_positive_rate": (DEPTHS - recalls * ranking.rate) / (1 - ranking.rate),
-    }
-    if margin is not None and costs is not None:
-        spent = np.append(0, np.cumsum(np.bincount(ranking.steps, rows.weights * costs[rows.channels]))) / ranking.rows
-        curve["profit"] = customers * (margin * recalls * ranking.rate - np.interp(DEPTHS, ranking.shares, spent))
-    predicted, actual = ranking.calibration()
-    before = Ranking(rows.uncalibrated, rows.labels, rows.weights)
+    curve = DepthCurve(
+        share=_rounded(DEPTHS),
+        contacts=_rounded(np.round(DEPTHS * customers)),
+        threshold=_rounded(ranking.threshold_at(DEPTHS)),
+        recall=_rounded(recalls),
+        recall_low=_rounded(low),
+        recall_high=_rounded(high),
+        precision=_rounded(recalls * ranking.rate / DEPTHS),
+        lift=_rounded(recalls / DEPTHS),
+        false_positive_rate=_rounded((DEPTHS - recalls * ranking.rate) / (1 - ranking.rate)),
+    )
+    if margin is None or costs is None:
+        return curve
+    spent = np.append(0, np.cumsum(np.bincount(ranking.steps, rows.weights * costs[rows.channels]))) / ranking.rows
+    profit = customers * (margin * recalls * ranking.rate - np.interp(DEPTHS, ranking.shares, spent))
+    return curve.model_copy(update={"profit": _rounded(profit)})
+
+
+def recall_levels(ranking: Ranking) -> RecallLevels:
     depths = ranking.shares[np.searchsorted(ranking.recalls, RECALL_LEVELS)]
-    return {
-        "curve": {name: _short(values) for name, values in curve.items()},
-        "recall_levels": {
-            "label": [f"{level:.0%}" for level in RECALL_LEVELS],
-            "share": _short(depths),
-            "lift": _short(ranking.recall_at(depths) / depths),
-        },
-        "calibration": {
-            "decile": list(range(1, 11)),
-            "predicted": _short(predicted),
-            "actual": _short(actual),
-            "lift": _short(actual / ranking.rate),
-        },
-        "uncalibrated": dict(zip(("predicted", "actual"), map(_short, before.calibration()), strict=True)),
-        "ece_before": before.ece(),
-    }
+    return RecallLevels(
+        label=[f"{level:.0%}" for level in RECALL_LEVELS],
+        share=_rounded(depths),
+        lift=_rounded(ranking.recall_at(depths) / depths),
+    )
+
+
+def reliability(ranking: Ranking) -> Reliability:
+    predicted, actual = ranking.calibration()
+    return Reliability(predicted=_rounded(predicted), actual=_rounded(actual))
+
+
+def deciles(ranking: Ranking) -> Deciles:
+    predicted, actual = ranking.calibration()
+    return Deciles(
+        decile=list(range(1, 11)),
+        predicted=_rounded(predicted),
+        actual=_rounded(actual),
+        lift=_rounded(actual / ranking.rate),
+    )

@@ -1,97 +1,97 @@
 """The plain questions that a manager would ask of a model, each with an answer."""
 
-from typing import Any
+from math import sqrt
 
-import numpy as np
-
+from propensity.evaluation.limits import NEGLIGIBLE_AUC, SHIFTED_PSI, is_miscalibrated
+from propensity.reporting.figures import Figures, HealthCheck, HeldOutFigures
 from propensity.reporting.verdict import FEW_RESPONDERS, percent
 
+# Boosted trees always do somewhat better on their own rows; this is beyond the usual.
 OVERFIT_AUC = 0.08
-MISCALIBRATED = 0.15  # of the predicted response, if that is also three standard errors
-UNLIKE_PSI = 0.25
 
 Answer = tuple[bool | None, str]  # None where there is no telling
 
 
-def health_checks(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    checks = {
-        "Enough responders": _responders,
-        "Better than a simple rule": _simple_rule,
-        "Not overfitted": _overfit,
-        "Holds out of time": _out_of_time,
-        "Calibrated in each channel": _calibrated,
-        "No suspected leaks": _leaks,
-        "Trained on customers like those it will score": _population,
+def health_checks(figures: Figures) -> list[HealthCheck]:
+    answers = {
+        "Enough responders": _responders(figures),
+        "Better than a simple rule": _simple_rule(figures),
+        "Not overfitted": _overfit(figures),
+        "Holds out of time": _out_of_time(figures),
+        "Calibrated in each channel": _calibrated(figures),
+        "No suspected leaks": _leaks(figures),
+        "Trained on customers like those it will score": _population(figures),
     }
-    answers = {name: check(summary) for name, check in checks.items()}
-    return [
-        {"check": name, "passed": passed if passed is None else bool(passed), "detail": detail}
-        for name, (passed, detail) in answers.items()
-    ]
+    return [HealthCheck(check=name, passed=passed, detail=detail) for name, (passed, detail) in answers.items()]
 
 
-def _responders(summary: dict[str, Any]) -> Answer:
-    count = sum(split["positives"] for split in summary["splits"].values())
-    return count >= FEW_RESPONDERS, f"{count:,} responses to learn from."
+def _responders(figures: Figures) -> Answer:
+    return figures.responders >= FEW_RESPONDERS, f"{figures.responders:,} responses to learn from."
 
 
-def _simple_rule(summary: dict[str, Any]) -> Answer:
-    rule, test = summary["simple_rule"], summary["test"]
-    if not rule or not test:
+def _simple_rule(figures: Figures) -> Answer:
+    rule = figures.simple_rule
+    if not rule or not figures.test:
         return None, "No column could serve as one."
-    kind = "recency rule" if rule["is_recency"] else "best single number"
-    return test["roc_auc"] > rule[
-        "roc_auc"
-    ] + 0.005, f'AUC {test["roc_auc"]:.2f}, against {rule["roc_auc"]:.2f} for the {kind}, "{rule["column"]}".'
+    kind = "recency rule" if rule.is_recency else "best single number"
+    passed = figures.test.roc_auc > rule.roc_auc + NEGLIGIBLE_AUC
+    return passed, f'AUC {figures.test.roc_auc:.2f}, against {rule.roc_auc:.2f} for the {kind}, "{rule.column}".'
 
 
-def _overfit(summary: dict[str, Any]) -> Answer:
-    if not (test := summary["test"]):
+def _overfit(figures: Figures) -> Answer:
+    if not (test := figures.test):
         return None, "The test rows have no responders."
-    passed = summary["train_roc_auc"] - test["intervals"]["roc_auc"][1] < OVERFIT_AUC
-    return (
-        passed,
-        f"AUC {summary['train_roc_auc']:.2f} on its own rows and {test['roc_auc']:.2f} on new ones. Only new ones count here.",
+    passed = figures.train_roc_auc - test.intervals["roc_auc"][1] < OVERFIT_AUC
+    detail = (
+        f"AUC {figures.train_roc_auc:.2f} on its own rows and {test.roc_auc:.2f} on new ones. Only new ones count here."
     )
+    return passed, detail
 
 
-def _out_of_time(summary: dict[str, Any]) -> Answer:
-    test, oot = summary["test"], summary["oot"]
+def _out_of_time(figures: Figures) -> Answer:
+    test, oot = figures.test, figures.oot
     if not test or not oot:
         return None, "There are no later rows to try it on."
-    kept = f"the cutoff kept {percent(oot['recall'])} of their sales"
-    passed = all(oot["intervals"][name][1] >= test["intervals"][name][0] for name in ("roc_auc", "recall"))
-    return passed, f"AUC {oot['roc_auc']:.2f} on the latest rows, against {test['roc_auc']:.2f}; {kept}."
+    kept = f"the cutoff kept {percent(oot.recall)} of their sales"
+    passed = all(oot.intervals[name][1] >= test.intervals[name][0] for name in ("roc_auc", "recall"))
+    return passed, f"AUC {oot.roc_auc:.2f} on the latest rows, against {test.roc_auc:.2f}; {kept}."
 
 
-def _calibrated(summary: dict[str, Any]) -> Answer:
-    faults = []
-    for split, when in (("test", ""), ("oot", " lately")):
-        for channel, own in (
-            (summary[split]["channels"] or {"overall": summary[split]}).items() if summary[split] else ()
-        ):
-            predicted, actual = own["mean_probability"], own["response_rate"]
-            if abs(actual - predicted) > max(
-                MISCALIBRATED * predicted, 3 * np.sqrt(predicted * (1 - predicted) / own["rows"])
-            ):
-                faults.append(f"{channel}{when}: {percent(predicted)} predicted, {percent(actual)} real")
-    if not (summary["test"] or summary["oot"]):
+def _calibrated(figures: Figures) -> Answer:
+    if not figures.held_out:
         return None, "The held-out rows have no responders."
-    return not faults, "; ".join(faults) + "." if faults else "Predicted and real response agree."
+    faults = []
+    for split, when in ((figures.test, ""), (figures.oot, " lately")):
+        if split is None:
+            continue
+        for channel, rows in (split.channels or {"overall": split}).items():
+            if _level_is_off(rows):
+                faults.append(
+                    f"{channel}{when}: {percent(rows.mean_probability)} predicted, {percent(rows.response_rate)} real"
+                )
+    if faults:
+        return False, "; ".join(faults) + "."
+    return True, "Predicted and real response agree."
 
 
-def _leaks(summary: dict[str, Any]) -> Answer:
-    names = ", ".join(f'"{suspect["column"]}"' for suspect in summary["suspects"])
-    return not names, f"See the warning about {names}." if names else "No single column knows the answer."
+def _level_is_off(rows: HeldOutFigures) -> bool:
+    predicted = rows.mean_probability
+    standard_error = sqrt(predicted * (1 - predicted) / rows.rows)
+    return is_miscalibrated(rows.response_rate / predicted, (rows.response_rate - predicted) / standard_error)
 
 
-def _population(summary: dict[str, Any]) -> Answer:
-    if not (drift := summary["audience_drift"]):
+def _leaks(figures: Figures) -> Answer:
+    if not figures.suspects:
+        return True, "No single column knows the answer."
+    names = ", ".join(f'"{suspect.column}"' for suspect in figures.suspects)
+    return False, f"See the warning about {names}."
+
+
+def _population(figures: Figures) -> Answer:
+    if not (drift := figures.audience_drift):
         return None, "A table does not say whom it will score. Try `propensity monitor --table FILE`."
-    if drift["score_psi"] < UNLIKE_PSI:
+    if drift.score_psi < SHIFTED_PSI:
         return True, "Those who were contacted look like all eligible customers."
-    worst = max(drift["features"], key=lambda name: drift["features"][name]["psi"])
-    return (
-        False,
-        f'Those contacted are unlike the eligible customers, most of all in "{worst}". Let campaigns `explore:`.',
-    )
+    worst = max(drift.features, key=lambda name: drift.features[name].psi)
+    detail = f'Those contacted are unlike the eligible customers, most of all in "{worst}". Let campaigns `explore:`.'
+    return False, detail

@@ -9,7 +9,9 @@ from urllib.parse import quote
 
 import jinja2
 
+from propensity.evaluation.limits import SHIFTED_PSI
 from propensity.reporting.charts import SPLIT_TITLES, records
+from propensity.reporting.figures import Summary
 from propensity.reporting.product_charts import held_out_parts, product_charts
 from propensity.reporting.verdict import amount, percent, points
 from propensity.store.layout import Layout
@@ -27,7 +29,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters.update(percent=percent, count="{:,.0f}".format, fixed="{:.{}f}".format, segment=quote)
     environment.filters.update(points=points, amount=amount, signed="{:+,.0f}".format)
-    environment.globals.update(split_titles=SPLIT_TITLES)
+    environment.globals.update(split_titles=SPLIT_TITLES, shifted_psi=SHIFTED_PSI)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
 
@@ -59,14 +61,20 @@ def write_with_json(layout: Layout, page: Path, template: str, figures: dict[str
     return write_page(layout, page, template, m=figures, **values)
 
 
-def write_product_page(layout: Layout, summary: dict[str, Any], page: Path) -> Path:
+def write_product_page(layout: Layout, summary: Summary, page: Path) -> Path:
     parts = held_out_parts(summary)
     explorer = [
-        {"split": title, "channel": channel, "rows": list(map(_explored, records(own["curve"])))}
-        for title, channel, own in parts
+        {"split": title, "channel": channel, "rows": list(map(_explored, records(figures.curve.to_dict())))}
+        for title, channel, figures in parts
     ]
     return write_page(
-        layout, page, "product.html", m=summary, charts=product_charts(summary), parts=parts, explorer=explorer
+        layout,
+        page,
+        "product.html",
+        m=summary.to_dict(),
+        charts=product_charts(summary),
+        parts=parts,
+        explorer=explorer,
     )
 
 
@@ -88,36 +96,44 @@ def _read(path: Path) -> Any:
     return None
 
 
-def read_summary(layout: Layout, product: str) -> dict[str, Any] | None:
-    return _read(layout.reports / product / "metrics.json")
+def read_summary(layout: Layout, product: str) -> Summary | None:
+    """None if it is missing or damaged: it can always be worked out again."""
+    with suppress(OSError, ValueError):
+        return Summary.model_validate_json((layout.reports / product / "metrics.json").read_bytes())
+    return None
 
 
 def write_index(layout: Layout, outcomes: dict[str, str | None] | None = None) -> Path:
     """`outcomes` has the error of each product that was just built, or None. Others keep their last."""
     failures = (_read(layout.reports / "index.json") or {}).get("failures", {}) | (outcomes or {})
     monitored = _read(layout.reports / "monitor.json") or {"date": None, "products": []}
-    verdicts = {
-        (own["product"], own["version"]): own["verdict"] for own in monitored["products"] if own["verdict"] != "fine"
+    alarms = {
+        (health["product"], health["version"]): health["verdict"]
+        for health in monitored["products"]
+        if health["verdict"] != "fine"
     }
-    products = []
-    for name in layout.product_names():
-        summary, failure = read_summary(layout, name), failures.get(name)
-        status = "failed" if failure else verdicts.get((name, summary["version"]), "ready") if summary else "not built"
-        concerns = (
-            [*summary["warnings"], *(own["detail"] for own in summary["health"] if own["passed"] is False)]
-            if summary
-            else []
-        )
-        products.append({"name": name, "m": summary, "status": status, "failure": failure, "concerns": concerns})
-    campaigns = [
-        found | {"has_readout": (path.parent / "readouts" / path.name).exists()}
-        for path in sorted((layout.reports / "campaigns").glob("*.json"))
-        if (found := _read(path))
-    ]
-    figures = {"status": {own["name"]: own["status"] for own in products}, "failures": failures}
-    shown = {
-        "products": products,
-        "campaigns": sorted(campaigns, key=lambda own: own["date"], reverse=True),
-        "monitored": monitored["date"],
-    }
+    products = [_index_row(layout, name, failures.get(name), alarms) for name in layout.product_names()]
+    figures = {"status": {row["name"]: row["status"] for row in products}, "failures": failures}
+    shown = {"products": products, "campaigns": _campaigns(layout), "monitored": monitored["date"]}
     return write_with_json(layout, layout.reports / "index.html", "index.html", figures, **shown)
+
+
+def _index_row(layout: Layout, name: str, failure: str | None, alarms: dict[tuple[str, int], str]) -> dict[str, Any]:
+    summary = read_summary(layout, name)
+    status = "not built"
+    concerns = []
+    if summary:
+        status = alarms.get((name, summary.version), "ready")
+        concerns = summary.warnings + [check.detail for check in summary.health if check.passed is False]
+    if failure:
+        status = "failed"
+    return {"name": name, "m": summary, "status": status, "failure": failure, "concerns": concerns}
+
+
+def _campaigns(layout: Layout) -> list[dict[str, Any]]:
+    """Newest first."""
+    campaigns = []
+    for path in sorted((layout.reports / "campaigns").glob("*.json")):
+        if campaign := _read(path):
+            campaigns.append(campaign | {"has_readout": (path.parent / "readouts" / path.name).exists()})
+    return sorted(campaigns, key=lambda campaign: campaign["date"], reverse=True)

@@ -16,31 +16,33 @@ from propensity.reporting.charts import (
     marker,
     records,
 )
+from propensity.reporting.figures import HeldOutFigures, Summary
 
 EVERY_CHANNEL = "All channels"
 _DEPTH = axis("share", "Share of customers contacted")
 _CHOSEN = [{"filter": "datum.channel == channel"}]
 
 
-def held_out_parts(summary: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
+def held_out_parts(summary: Summary) -> list[tuple[str, str, HeldOutFigures]]:
     """Each split's title, each channel, and their figures."""
-    return [
-        (title, channel, figures)
-        for name, title in SPLIT_TITLES.items()
-        if summary[name]
-        for channel, figures in {EVERY_CHANNEL: summary[name], **summary[name]["channels"]}.items()
-    ]
+    parts = []
+    for title, split in ((SPLIT_TITLES["test"], summary.test), (SPLIT_TITLES["oot"], summary.oot)):
+        if split:
+            parts += [
+                (title, channel, figures) for channel, figures in {EVERY_CHANNEL: split, **split.channels}.items()
+            ]
+    return parts
 
 
-def held_out_charts(summary: dict[str, Any]) -> dict[str, Chart]:
+def held_out_charts(summary: Summary) -> dict[str, Chart]:
     parts = held_out_parts(summary)
 
-    def rows(part: str, *fields: str) -> list[dict[str, Any]]:
-        return [
-            row
-            for title, channel, own in parts
-            for row in records({name: own[part][name] for name in fields}, series=title, channel=channel)
-        ]
+    def rows(table: str, *fields: str) -> list[dict[str, Any]]:
+        points = []
+        for title, channel, figures in parts:
+            columns = getattr(figures, table).to_dict()
+            points += records({name: columns[name] for name in fields}, series=title, channel=channel)
+        return points
 
     def of_channel(*layers: Chart, below: tuple[Chart, ...] = ()) -> Chart:
         return chart(*below, *(layer | {"transform": _CHOSEN} for layer in layers)) | {
@@ -52,11 +54,14 @@ def held_out_charts(summary: dict[str, Any]) -> dict[str, Chart]:
 
     def calibration(part: str) -> Chart:
         x, y = axis("predicted", "Predicted response", "~%"), axis("actual", "Real response", "~%")
-        found = lines(rows(part, "predicted", "actual"), x, y, points=True)
-        ideal = {"data": found["data"], "mark": {"type": "line", "color": GREY, "strokeDash": [4, 4], "strokeWidth": 1}}
-        return of_channel(ideal | {"encoding": {"x": x, "y": y | {"field": "predicted"}}}, found)
+        measured = lines(rows(part, "predicted", "actual"), x, y, points=True)
+        ideal = {
+            "data": measured["data"],
+            "mark": {"type": "line", "color": GREY, "strokeDash": [4, 4], "strokeWidth": 1},
+        }
+        return of_channel(ideal | {"encoding": {"x": x, "y": y | {"field": "predicted"}}}, measured)
 
-    cutoff = [] if summary["objective"] == "uplift" else marker(summary["cutoff"]["share"])
+    cutoff = [] if summary.objective == "uplift" else marker(summary.cutoff.share)
     recall, lift = axis("recall", "Share of sales kept"), axis("lift", "Times the average response", "~g")
     levels = {
         "data": {
@@ -69,10 +74,8 @@ def held_out_charts(summary: dict[str, Any]) -> dict[str, Chart]:
         {"field": "decile", "type": "ordinal", "title": "Tenth, best first", "axis": {"labelAngle": 0}},
         axis("actual", "Real response", "~%"),
     )
-    deciles["mark"], deciles["encoding"]["xOffset"] = (
-        {"type": "bar", "tooltip": True},
-        {"field": "series", "sort": None},
-    )
+    deciles["mark"] = {"type": "bar", "tooltip": True}
+    deciles["encoding"]["xOffset"] = {"field": "series", "sort": None}
     charts = {
         "gains": curve(_DEPTH, recall, guide((0, 0), (1, 1)), *cutoff),
         "threshold": curve(_DEPTH, axis("threshold", "Lowest probability on the list", "~%"), *cutoff),
@@ -88,30 +91,31 @@ def held_out_charts(summary: dict[str, Any]) -> dict[str, Chart]:
         "uncalibrated": calibration("uncalibrated"),
         "calibration": calibration("calibration"),
     }
-    if "profit" in parts[0][2]["curve"]:
+    if parts[0][2].curve.profit:
         charts["profit"] = curve(_DEPTH, axis("profit", "Profit", ",.0f"), *cutoff)
     return charts
 
 
-def feature_charts(summary: dict[str, Any]) -> dict[str, Chart]:
+def feature_charts(summary: Summary) -> dict[str, Chart]:
     charts = {
-        "importance": bars(summary["model_importance"], "Share of the model's gain", most=15, pattern="~%"),
-        "permutation": bars(summary["permutation_importance"], "Rise in log loss when shuffled", most=15),
+        "importance": bars(summary.model_importance, "Share of the model's gain", most=15, pattern="~%"),
+        "permutation": bars(summary.permutation_importance, "Rise in log loss when shuffled", most=15),
     }
-    effect, everything = axis("shap", "Effect on the log odds", "~g"), []
-    for at, feature in enumerate(summary["explanations"]):
-        groups = feature["groups"]
+    effect = axis("shap", "Effect on the log odds", "~g")
+    all_dots = []
+    for at, feature in enumerate(summary.explanations):
+        groups = feature.groups
         dots = [
             {
-                "name": feature["name"],
+                "name": feature.name,
                 "shap": shap,
                 "group": groups[group],
-                "level": group / len(groups) if feature["ordered"] and groups[group] != "unknown" else None,
+                "level": group / len(groups) if feature.ordered and groups[group] != "unknown" else None,
             }
-            for shap, group in zip(feature["shap"], feature["group_of_dot"], strict=True)
+            for shap, group in zip(feature.shap, feature.group_of_dot, strict=True)
         ]
-        everything += dots
-        if "dependence" not in feature:
+        all_dots += dots
+        if not (feature.actual and feature.predicted and feature.dependence):
             continue
         x = {
             "field": "group",
@@ -120,9 +124,10 @@ def feature_charts(summary: dict[str, Any]) -> dict[str, Chart]:
             "title": None,
             "axis": {"labelAngle": -40, "labelLimit": 90},
         }
-        names = {"actual": "Real response", "predicted": "Mean score", "dependence": "Partial dependence"}
         rates = [
-            row for key, name in names.items() for row in records({"group": groups, "rate": feature[key]}, series=name)
+            *records({"group": groups, "rate": feature.actual}, series="Real response"),
+            *records({"group": groups, "rate": feature.predicted}, series="Mean score"),
+            *records({"group": groups, "rate": feature.dependence}, series="Partial dependence"),
         ]
         charts[f"response{at}"] = chart(lines(rates, x, axis("rate", None, "~%"), points=True), height=170)
         charts[f"shap{at}"] = chart(_dots(dots, {"x": x, "y": effect, "color": {"value": BLUE}}, "xOffset"), height=170)
@@ -135,8 +140,8 @@ def feature_charts(summary: dict[str, Any]) -> dict[str, Chart]:
     colour = {"condition": {"test": "datum.level === null", "value": GREY}, **colour}
     names_axis = {"field": "name", "type": "nominal", "sort": None, "title": None, "axis": {"labelLimit": 190}}
     charts["shap"] = chart(
-        _dots(everything, {"x": effect, "y": names_axis, "color": colour}, "yOffset"),
-        height=30 + 26 * len(summary["explanations"]),
+        _dots(all_dots, {"x": effect, "y": names_axis, "color": colour}, "yOffset"),
+        height=30 + 26 * len(summary.explanations),
     )
     return charts
 
@@ -155,30 +160,23 @@ def _dots(rows: list[dict[str, Any]], encoding: Chart, spread_along: str) -> Cha
     }
 
 
-def uplift_charts(summary: dict[str, Any]) -> dict[str, Chart]:
-    charts, titles = {}, {"uplift": "By uplift", "propensity": "By plain propensity"}
-    for at, own in enumerate(summary.get("uplift", {}).values()):
-        rankings = [(titles[name], figures) for name, figures in own["rankings"].items()]
-        gains = [
-            row
-            for title, figures in rankings
-            for row in records({"share": own["share"], "gain": figures["curve"]}, series=title)
-        ]
+def uplift_charts(summary: Summary) -> dict[str, Chart]:
+    charts = {}
+    titles = {"uplift": "By uplift", "propensity": "By plain propensity"}
+    for at, channel in enumerate(summary.uplift.values()):
+        gains = []
+        tenths = []
+        for name, ranking in channel.rankings.items():
+            gains += records({"share": channel.share, "gain": ranking.curve}, series=titles[name])
+            tenths += records({"decile": list(range(1, 11)), **ranking.deciles.to_dict()}, series=titles[name])
         charts[f"qini{at}"] = chart(
-            guide((0, 0), (1, own["average"]["value"])),
+            guide((0, 0), (1, channel.average.value)),
             lines(gains, _DEPTH, axis("gain", "Extra sales for each customer", "~%")),
         )
-        tenths = [
-            row
-            for title, figures in rankings
-            for row in records({"decile": list(range(1, 11)), **figures["deciles"]}, series=title)
-        ]
         x = {"field": "decile", "type": "ordinal", "title": "Tenth, best first", "axis": {"labelAngle": 0}}
         dots = lines(tenths, x, axis("value", "Uplift", "~%"))
-        dots["mark"], dots["encoding"]["xOffset"] = (
-            {"type": "point", "filled": True, "size": 50, "tooltip": True},
-            {"field": "series", "sort": None},
-        )
+        dots["mark"] = {"type": "point", "filled": True, "size": 50, "tooltip": True}
+        dots["encoding"]["xOffset"] = {"field": "series", "sort": None}
         whiskers = dots | {
             "mark": "rule",
             "encoding": dots["encoding"] | {"y": axis("low", "Uplift", "~%"), "y2": {"field": "high"}},
@@ -187,13 +185,13 @@ def uplift_charts(summary: dict[str, Any]) -> dict[str, Chart]:
     return charts
 
 
-def product_charts(summary: dict[str, Any]) -> dict[str, Chart]:
+def product_charts(summary: Summary) -> dict[str, Chart]:
     return (
         (held_out_charts(summary) if held_out_parts(summary) else {}) | feature_charts(summary) | uplift_charts(summary)
     )
 
 
-def still_charts(summary: dict[str, Any]) -> dict[str, str]:
+def still_charts(summary: Summary) -> dict[str, str]:
     """The main charts as SVG, for places that run no script."""
     import vl_convert
 

@@ -1,7 +1,6 @@
-"""Every figure of a product's report, computed from the saved model. This is metrics.json."""
+"""Every figure of a product's report, computed from the saved model."""
 
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,8 @@ from propensity.evaluation.metrics import measure
 from propensity.evaluation.ranking import Floats, Ranking
 from propensity.model.cut_model import CutModel, contact_cost, make_cut_model
 from propensity.model.evidence import Evidence, HeldOut
-from propensity.reporting.curves import curves
+from propensity.reporting.curves import deciles, depth_curve, recall_levels, reliability
+from propensity.reporting.figures import CutoffFigures, Figures, HeldOutFigures, Summary
 from propensity.reporting.health import health_checks
 from propensity.reporting.verdict import uplift_findings, verdict, warnings_about
 from propensity.specs.company import Company
@@ -20,56 +20,67 @@ from propensity.specs.product import Product
 MOST_CHANNELS = 8
 
 
-def summarise(cut_model: CutModel, evidence: Evidence, product: Product, company: Company) -> dict[str, Any]:
-    record, model = dict(evidence.record), cut_model.model
-    del record["profile"]  # for monitoring, not for reading
+def summarise(cut_model: CutModel, evidence: Evidence, product: Product, company: Company) -> Summary:
+    model = cut_model.model
     # The same rule on the model that the held-out rows can judge, so that they had no say in their own cutoff.
     measured = make_cut_model(cut_model.name, cut_model.version, model, product, company, curve=evidence.cutoff_curve)
     costs = _costs(cut_model, product, company)
-
-    def figures(rows: HeldOut) -> dict[str, Any] | None:
-        if not rows.measurable:
-            return None
-        ranking = rows.ranking()
-        counts = {"rows": round(ranking.rows), "positives": round(ranking.responders)}
-        return (
-            counts
-            | measure(ranking, _inside(rows, ranking, measured), rows.customers)
-            | curves(rows, model.customers, product.margin, costs)
-        )
-
-    splits: dict[str, Any] = {}
-    for split in (TEST, OOT):
-        rows = evidence.held_out.take(evidence.held_out.splits == split)
-        splits[SPLIT_NAMES[split]] = found = figures(rows)
-        if found:
-            largest = np.argsort(
-                -np.bincount(rows.channels, minlength=len(model.channels))[: len(model.channels)], kind="stable"
-            )
-            by_channel = {
-                model.channels[at]: figures(rows.take(rows.channels == at)) for at in sorted(largest[:MOST_CHANNELS])
-            }
-            found |= record["splits"][SPLIT_NAMES[split]] | {
-                "channels": {name: own for name, own in by_channel.items() if own}
-            }
-    summary = {
-        "product": cut_model.name,
-        "title": product.title or cut_model.name,
-        "version": cut_model.version,
-        "objective": "uplift" if model.predicts_uplift else "response",
-        "features": [feature.name for feature in model.features],
-        "customers": model.customers,
-        "cutoff": _cutoff(cut_model, splits["test"] or splits["oot"] or {}),
-        **splits,
+    test, oot = (_split_figures(evidence, split, measured, product.margin, costs) for split in (TEST, OOT))
+    record = evidence.record.to_dict()
+    del record["profile"]  # for monitoring, not for reading
+    figures = Figures(
+        product=cut_model.name,
+        title=product.title or cut_model.name,
+        version=cut_model.version,
+        objective="uplift" if model.predicts_uplift else "response",
+        features=[feature.name for feature in model.features],
+        customers=model.customers,
+        cutoff=_cutoff(cut_model, test or oot),
+        test=test,
+        oot=oot,
         **record,
-    }
-    summary["uplift_findings"] = uplift_findings(summary) if model.predicts_uplift else []
-    return {
-        "verdict": verdict(summary),
-        "warnings": warnings_about(summary, product),
-        "health": health_checks(summary),
-        **summary,
-    }
+    )
+    return Summary(
+        verdict=verdict(figures),
+        warnings=warnings_about(figures, product),
+        health=health_checks(figures),
+        uplift_findings=uplift_findings(figures),
+        **figures.to_dict(),
+    )
+
+
+def _split_figures(
+    evidence: Evidence, split: int, measured: CutModel, margin: float | None, costs: Floats | None
+) -> HeldOutFigures | None:
+    rows = evidence.held_out.take(evidence.held_out.splits == split)
+    if not rows.measurable:
+        return None
+    names = measured.model.channels
+    sizes = np.bincount(rows.channels, minlength=len(names))[: len(names)]
+    channels = {}
+    for position in sorted(np.argsort(-sizes, kind="stable")[:MOST_CHANNELS]):
+        in_channel = rows.take(rows.channels == position)
+        if in_channel.measurable:
+            channels[names[position]] = _figures(in_channel, measured, margin, costs)
+    size = evidence.record.splits[SPLIT_NAMES[split]]  # counted, where the weights only estimate it
+    return _figures(rows, measured, margin, costs).model_copy(
+        update={"rows": size.rows, "positives": size.positives, "channels": channels}
+    )
+
+
+def _figures(rows: HeldOut, measured: CutModel, margin: float | None, costs: Floats | None) -> HeldOutFigures:
+    ranking = rows.ranking()
+    uncalibrated = Ranking(rows.uncalibrated, rows.labels, rows.weights)
+    return HeldOutFigures(
+        rows=round(ranking.rows),
+        positives=round(ranking.responders),
+        **measure(ranking, _inside(rows, ranking, measured), rows.customers),
+        curve=depth_curve(rows, ranking, measured.model.customers, margin, costs),
+        recall_levels=recall_levels(ranking),
+        calibration=deciles(ranking),
+        uncalibrated=reliability(uncalibrated),
+        ece_before=uncalibrated.ece(),
+    )
 
 
 def _costs(cut_model: CutModel, product: Product, company: Company) -> Floats | None:
@@ -82,22 +93,28 @@ def _costs(cut_model: CutModel, product: Product, company: Company) -> Floats | 
     return None
 
 
-def _cutoff(cut_model: CutModel, held_out: dict[str, Any]) -> dict[str, Any]:
-    rule, depth, achieved = cut_model.rule, cut_model.depth, held_out
-    if depth is None and cut_model.model.predicts_uplift:
-        depth = max(float((cut_model.curve.thresholds[0] >= cut_model.thresholds.min()).mean()), 1e-4)
-    if depth is not None:  # every responder has an out-of-fold score, and together they say the most
-        achieved = {"share": depth, "recall": (recall := cut_model.curve.recall_at(depth)), "lift": recall / depth}
-    return {
-        "rule": rule.rule,
-        "asked": cut_model.promise or getattr(rule, rule.rule),
-        "confidence": rule.confidence if cut_model.promise else None,
-        "threshold": float(cut_model.own_thresholds[cut_model.positions].min()),
-        "thresholds": dict(zip(map(str, cut_model.channels), cut_model.thresholds.tolist(), strict=True))
-        if cut_model.model.channel
-        else {},
-        **{name: achieved.get(name) for name in ("share", "recall", "lift")},
-    }
+def _cutoff(cut_model: CutModel, held_out: HeldOutFigures | None) -> CutoffFigures:
+    rule = cut_model.rule
+    share = cut_model.depth
+    recall = lift = None
+    if share is None and cut_model.model.predicts_uplift:
+        share = max(float((cut_model.curve.thresholds[0] >= cut_model.thresholds.min()).mean()), 1e-4)
+    if share is not None:  # every responder has an out-of-fold score, and together they say the most
+        recall = cut_model.curve.recall_at(share)
+        lift = recall / share
+    elif held_out:
+        share, recall, lift = held_out.share, held_out.recall, held_out.lift
+    by_channel = dict(zip(map(str, cut_model.channels), cut_model.thresholds.tolist(), strict=True))
+    return CutoffFigures(
+        rule=rule.rule,
+        asked=cut_model.promise or getattr(rule, rule.rule),
+        confidence=rule.confidence if cut_model.promise else None,
+        threshold=float(cut_model.own_thresholds[cut_model.positions].min()),
+        thresholds=by_channel if cut_model.model.channel else {},
+        share=share,
+        recall=recall,
+        lift=lift,
+    )
 
 
 def _inside(rows: HeldOut, ranking: Ranking, cut_model: CutModel) -> Floats:

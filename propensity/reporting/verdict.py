@@ -1,9 +1,9 @@
 """The figures in plain words."""
 
-from typing import Any
-
+from propensity.reporting.figures import Figures
 from propensity.specs.product import Product
 
+# With fewer, the test rows hold about 40, and a recall is known only to ten points or so.
 FEW_RESPONDERS = 200
 
 
@@ -25,68 +25,73 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def verdict(summary: dict[str, Any]) -> str:
-    cutoff, figures = summary["cutoff"], summary["test"] or summary["oot"]
-    if figures is None:
+def verdict(figures: Figures) -> str:
+    cutoff = figures.cutoff
+    if figures.held_out is None:
         return "The held-out rows have no responders, so this model could not be checked."
-    if summary["objective"] == "uplift":
-        return _uplift_verdict(summary)
-    if figures["intervals"]["roc_auc"][0] <= 0.5:
+    if figures.objective == "uplift":
+        return _uplift_verdict(figures)
+    if figures.held_out.intervals["roc_auc"][0] <= 0.5:
         return (
             "This model cannot be told apart from a random list. Add more responders or better columns before using it."
         )
-    if not cutoff["share"]:
+    if not cutoff.share:
         return "No held-out customer is inside this cutoff. Choose a wider one."
     return (
-        f"Contact the top {percent(cutoff['share'])} and keep {percent(cutoff['recall'])} of sales: "
-        f"{cutoff['lift']:.1f} times the response of a random list."
+        f"Contact the top {percent(cutoff.share)} and keep {percent(cutoff.recall)} of sales: "
+        f"{cutoff.lift:.1f} times the response of a random list."
     )
 
 
-def _uplift_verdict(summary: dict[str, Any]) -> str:
-    arms, cutoff = summary["uplift"].values(), summary["cutoff"]
-    if not any(own["average"]["low"] > 0 or own["rankings"]["uplift"]["area"]["low"] > 0 for own in arms):
-        return "These contacts have no clear effect, on average or on any group that the model can find."
-    if not any(own["rankings"]["uplift"]["area"]["low"] > 0 for own in arms):
+def _uplift_verdict(figures: Figures) -> str:
+    cutoff = figures.cutoff
+    if any(channel.rankings["uplift"].area.low > 0 for channel in figures.uplift.values()):
+        return f"Contact the top {percent(cutoff.share)} by uplift, and expect to keep {percent(cutoff.recall)} of the extra sales."
+    if any(channel.average.low > 0 for channel in figures.uplift.values()):
         return "Contacts raise sales, but this model cannot be shown to know for whom: its list may be no better than a random one."
-    return f"Contact the top {percent(cutoff['share'])} by uplift, and expect to keep {percent(cutoff['recall'])} of the extra sales."
+    return "These contacts have no clear effect, on average or on any group that the model can find."
 
 
-def uplift_findings(summary: dict[str, Any]) -> list[str]:
+def uplift_findings(figures: Figures) -> list[str]:
     findings = []
-    for channel, own in summary["uplift"].items():
-        average, advantage = own["average"], own["advantage"]
-        against = "better than" if advantage["low"] > 0 else "worse than" if advantage["high"] < 0 else "no better than"
+    for channel, uplift in figures.uplift.items():
+        average = uplift.average
+        against = "no better than"
+        if uplift.advantage.low > 0:
+            against = "better than"
+        elif uplift.advantage.high < 0:
+            against = "worse than"
         findings.append(
-            f"{channel}: a contact adds {points(average['value'])} on average ({100 * average['low']:.2f} to "
-            f"{100 * average['high']:.2f}). Ranking by uplift is {against} ranking by plain propensity."
+            f"{channel}: a contact adds {points(average.value)} on average ({100 * average.low:.2f} to "
+            f"{100 * average.high:.2f}). Ranking by uplift is {against} ranking by plain propensity."
         )
     return findings
 
 
-def warnings_about(summary: dict[str, Any], product: Product) -> list[str]:
+def warnings_about(figures: Figures, product: Product) -> list[str]:
     warnings = []
-    if suspects := summary["suspects"]:
-        findings = "; ".join(f'"{suspect["column"]}" {suspect["finding"]}' for suspect in suspects)
-        columns = [suspect["column"] for suspect in suspects]
+    if figures.suspects:
+        findings = "; ".join(f'"{suspect.column}" {suspect.finding}' for suspect in figures.suspects)
+        columns = [suspect.column for suspect in figures.suspects]
         warnings.append(
             f"Suspected leak: {findings}. If it is recorded during or after the contact, these figures are too good "
             f"and the list will disappoint.\n{product.leak_remedies(columns)}"
         )
-    responders = sum(split["positives"] for split in summary["splits"].values())
-    if responders < FEW_RESPONDERS:
-        warnings.append(f"There are only {responders} responders, so the figures are rough and the cutoff is cautious.")
-    if not summary["recall_is_verified"]:
+    if figures.responders < FEW_RESPONDERS:
+        warnings.append(
+            f"There are only {figures.responders} responders, so the figures are rough and the cutoff is cautious."
+        )
+    if not figures.recall_is_verified:
         warnings.append(
             "Recall is unverified: much of the training data came from our own lists, with too few explore offers to "
             "show what was missed. The cutoff keeps the previous share of customers. Raise `explore:` in campaigns."
         )
-    if (oot := summary["oot"]) and summary["objective"] == "response":
-        if summary["cutoff"]["rule"] == "recall" and oot["intervals"]["recall"][1] < summary["cutoff"]["asked"]:
-            warnings.append(f"On the latest rows this cutoff kept only {percent(oot['recall'])} of sales.")
-        if summary["test"] and oot["intervals"]["roc_auc"][1] < summary["test"]["intervals"]["roc_auc"][0]:
+    test, oot = figures.test, figures.oot
+    if oot and figures.objective == "response":
+        if figures.cutoff.rule == "recall" and oot.intervals["recall"][1] < figures.cutoff.asked:
+            warnings.append(f"On the latest rows this cutoff kept only {percent(oot.recall)} of sales.")
+        if test and oot.intervals["roc_auc"][1] < test.intervals["roc_auc"][0]:
             warnings.append(
-                f"The ranking is weaker on the latest rows: AUC {oot['roc_auc']:.2f}, "
-                f"against {summary['test']['roc_auc']:.2f}."
+                f"The ranking is weaker on the latest rows: AUC {oot.roc_auc:.2f}, against {test.roc_auc:.2f}."
             )
-    return [*warnings, *summary["notes"]]
+    return [*warnings, *figures.notes]

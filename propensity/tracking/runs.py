@@ -53,9 +53,9 @@ def track(layout: Layout, name: str, built: int | None = None) -> list[str]:
             }
             client.set_registered_model_alias(name, ALIAS, registered[champion])
     except Exception as error:  # whatever goes wrong there, the model is safe here
-        said = shorten(re.sub(r"//[^/\s]*@", "//***@", " ".join(str(error).split())), 160)
+        cause = shorten(re.sub(r"//[^/\s]*@", "//***@", " ".join(str(error).split())), 160)
         return [
-            f"MLflow was not updated ({said}). The model is saved, and the next build or promotion catches MLflow up."
+            f"MLflow was not updated ({cause}). The model is saved, and the next build or promotion catches MLflow up."
         ]
     return []
 
@@ -63,7 +63,8 @@ def track(layout: Layout, name: str, built: int | None = None) -> list[str]:
 def _registered(client: Any, experiment: str, layout: Layout, versions: Versions, number: int) -> str:
     from mlflow.exceptions import MlflowException
 
-    name, checksum = versions.product, digest((versions.path(number) / files.MANIFEST).read_bytes())
+    name = versions.product
+    checksum = digest((versions.path(number) / files.MANIFEST).read_bytes())
     for known in client.search_model_versions(f"tags.{IDENTITY} = '{checksum}'"):
         if known.name == name:
             return str(known.version)
@@ -92,10 +93,12 @@ def _fill_run(client: Any, run: str, layout: Layout, versions: Versions, number:
 
     from propensity.tracking import pyfunc
 
-    name, folder = versions.product, versions.path(number)
-    product, model = layout.product(name), files.load_model(folder)
+    name = versions.product
+    folder = versions.path(number)
+    product = layout.product(name)
+    model = files.load_model(folder)
     summary = read_summary(layout, name)
-    if not summary or summary["version"] != number:
+    if not summary or summary.version != number:
         summary = summarise(
             make_cut_model(name, number, model, product, layout.company),
             files.load_evidence(folder),
@@ -104,27 +107,31 @@ def _fill_run(client: Any, run: str, layout: Layout, versions: Versions, number:
         )
     parameters = {
         "objective": product.objective,
-        "features": len(summary["features"]),
-        "folds": summary["folds"],
-        "calibration": summary["calibration"]["method"],
-        "cutoff_rule": summary["cutoff"]["rule"],
-        "cutoff_asked": summary["cutoff"]["asked"],
+        "features": len(summary.features),
+        "folds": summary.folds,
+        "calibration": summary.calibration.method,
+        "cutoff_rule": summary.cutoff.rule,
+        "cutoff_asked": summary.cutoff.asked,
         "seed": product.seed,
-        "blend": ", ".join(f"{member}: {own['weight']:.2f}" for member, own in summary["blend"].items()),
-        **{f"{library}_version": release for library, release in summary["libraries"].items()},
+        "blend": ", ".join(f"{learner}: {member.weight:.2f}" for learner, member in summary.blend.items()),
+        **{f"{library}_version": release for library, release in summary.libraries.items()},
     }
-    metrics = {f"{split}_{key}": summary[split][key] for split in ("test", "oot") if summary[split] for key in METRICS}
-    metrics |= {f"cutoff_{key}": summary["cutoff"][key] for key in ("threshold", "share", "recall", "lift")}
-    metrics["build_seconds"], now = sum(summary["seconds"].values()), int(time.time() * 1000)
+    metrics = {f"cutoff_{key}": getattr(summary.cutoff, key) for key in ("threshold", "share", "recall", "lift")}
+    for split, figures in {"test": summary.test, "oot": summary.oot}.items():
+        if figures:
+            metrics |= {f"{split}_{key}": getattr(figures, key) for key in METRICS}
+    metrics["build_seconds"] = sum(summary.seconds.values())
+    now = int(time.time() * 1000)
     client.log_batch(
         run,
         [Metric(key, value, now, 0) for key, value in metrics.items() if value is not None],
         [Param(key, str(value)) for key, value in parameters.items()],
     )
     with tempfile.TemporaryDirectory() as scratch:
-        artifacts, data = Path(scratch, "artifacts"), Path(scratch, "version")
+        artifacts = Path(scratch, "artifacts")
+        data = Path(scratch, "version")
         write_product_page(layout, summary, artifacts / "report.html")
-        write_json(artifacts / "metrics.json", summary)
+        write_json(artifacts / "metrics.json", summary.to_dict())
         (artifacts / "charts").mkdir()
         for chart, picture in still_charts(summary).items():
             (artifacts / "charts" / f"{chart}.svg").write_text(picture, encoding="utf-8")

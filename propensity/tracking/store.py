@@ -25,12 +25,12 @@ LATER_CALLS = {
 @contextmanager
 def _unless_set(settings: dict[str, str]) -> Iterator[None]:
     """MLflow takes these only from the environment."""
-    ours = {name: value for name, value in settings.items() if name not in os.environ}
-    os.environ.update(ours)
+    added = {name: value for name, value in settings.items() if name not in os.environ}
+    os.environ.update(added)
     try:
         yield
     finally:
-        for name in ours:
+        for name in added:
             os.environ.pop(name, None)
 
 

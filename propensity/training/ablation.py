@@ -1,7 +1,5 @@
 """What a group of features adds: one quick model with them and one without, on the held-out rows."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +7,7 @@ from propensity.dataset.sample import Dataset, Sample
 from propensity.dataset.splits import OOT, SPLIT_NAMES, TEST
 from propensity.evaluation.ranking import Ranking
 from propensity.model.features import encode
+from propensity.model.record import Ablation, AblationAuc
 from propensity.training.boosters import catboost_settings, fit_catboost
 from propensity.training.encoding import Encoded
 
@@ -16,25 +15,37 @@ MOST_ROWS = 60_000
 
 
 def ablate(
-    names: list[str], encoded: Encoded, known: Sample, folds: NDArray[np.int64], others: Dataset
-) -> dict[str, Any]:
-    """ROC AUC by split. The same quick model on both sides makes the comparison fair, not the figures the blend's."""
-    everything = [feature.name for feature in encoded.features]
-    used, found = [name for name in names if name in everything], dict[str, Any]()
-    early = np.arange(len(known)) < MOST_ROWS
-    fit, stop = early & (folds > 0), early & (folds == 0)
-    for side, kept in {"with": everything, "without": [name for name in everything if name not in used]}.items():
-        if not used or not kept:
-            break
-        part, settings = (
-            encoded.only(kept),
-            catboost_settings(depth=4, rate=0.12, l2=20, seed=0) | {"num_trees": 300, "od_wait": 20},
-        )
-        model = fit_catboost(settings, part.bins[:, fit], known.labels[fit], (part.bins[:, stop], known.labels[stop]))
-        scores, sample = model.score(encode(part.features, others.features, others.days)[0]), others.sample
-        for split in (TEST, OOT):
-            if len(np.unique(sample.labels[rows := sample.splits == split])) == 2:
-                found.setdefault(SPLIT_NAMES[split], {})[side] = Ranking(
-                    scores[rows], sample.labels[rows], sample.weights[rows]
-                ).roc_auc()
-    return {"offered": names, "used": used, "roc_auc": found}
+    group: list[str], encoded: Encoded, training: Sample, folds: NDArray[np.int64], held_out: Dataset
+) -> Ablation:
+    """The same quick model on both sides makes the comparison fair, but its figures are not the blend's."""
+    features = [feature.name for feature in encoded.features]
+    used = [name for name in group if name in features]
+    if not used:
+        return Ablation(offered=group, used=[], roc_auc={})
+    rest = [name for name in features if name not in used]
+    with_group = _quick_aucs(encoded, training, folds, held_out)
+    if rest:
+        without = _quick_aucs(encoded.only(rest), training, folds, held_out)
+        aucs = {split: AblationAuc(with_group=auc, without=without[split]) for split, auc in with_group.items()}
+    else:
+        aucs = {split: AblationAuc(with_group=auc) for split, auc in with_group.items()}
+    return Ablation(offered=group, used=used, roc_auc=aucs)
+
+
+def _quick_aucs(encoded: Encoded, training: Sample, folds: NDArray[np.int64], held_out: Dataset) -> dict[str, float]:
+    """For each held-out split that has both outcomes."""
+    early = np.arange(len(training)) < MOST_ROWS
+    fit = early & (folds > 0)
+    stop = early & (folds == 0)
+    settings = catboost_settings(depth=4, rate=0.12, l2=20, seed=0) | {"num_trees": 300, "od_wait": 20}
+    model = fit_catboost(
+        settings, encoded.bins[:, fit], training.labels[fit], (encoded.bins[:, stop], training.labels[stop])
+    )
+    scores = model.score(encode(encoded.features, held_out.features, held_out.days)[0])
+    sample = held_out.sample
+    aucs = {}
+    for split in (TEST, OOT):
+        rows = sample.splits == split
+        if len(np.unique(sample.labels[rows])) == 2:
+            aucs[SPLIT_NAMES[split]] = Ranking(scores[rows], sample.labels[rows], sample.weights[rows]).roc_auc()
+    return aucs

@@ -37,7 +37,9 @@ class LogOddsBlender(lama.WeightedBlender):
 
 
 @dataclass(frozen=True)
-class Blend:
+class FittedBlend:
+    """The members as trained on the folds, and their weights."""
+
     members: dict[str, Member]
     weights: dict[str, float]
     out_of_fold: Floats  # log odds, on the sample's scale
@@ -60,8 +62,11 @@ class Blend:
         """Each member's own measure as shares, weighted as the members are."""
         total = np.zeros(sum(feature.width for feature in features))
         for name, weight in self.weights.items():
-            if weight and (own := np.nan_to_num(self.members[name].get_features_score().sort_index().to_numpy())).sum():
-                total += weight * own / own.sum()
+            if not weight:
+                continue
+            gains = np.nan_to_num(self.members[name].get_features_score().sort_index().to_numpy())
+            if gains.sum():
+                total += weight * gains / gains.sum()
         sums = {name: float(total[span].sum()) for name, span in spans(features).items() if name in kept}
         return {name: value / (sum(sums.values()) or 1) for name, value in sums.items()}
 
@@ -75,7 +80,7 @@ class Blend:
 
 def fit_blend(
     bins: Bins, labels: NDArray[np.bool_], folds: NDArray[np.int64], seed: int, visible: NDArray[np.bool_] | None = None
-) -> Blend:
+) -> FittedBlend:
     """`visible` says, by fold and column, what may be learnt from."""
     # Its reader sorts columns by name, and LightGBM refuses many real names, so they are numbered.
     columns = [f"c{column:06}" for column in range(len(bins))]
@@ -98,10 +103,10 @@ def fit_blend(
     for name, member in members.items():
         if member.features != columns or not np.isfinite(scores).all():
             raise RuntimeError(f"LightAutoML did not train {name} on every column and fold.")
-    return Blend(
+    return FittedBlend(
         members,
         dict(zip(members, blender.all_weights.tolist(), strict=True)),
         scores,
-        {name: Ranking(own, labels).roc_auc() for name, own in zip(members, blender.member_scores, strict=True)},
+        {name: Ranking(alone, labels).roc_auc() for name, alone in zip(members, blender.member_scores, strict=True)},
         len(labels) * (1 - 1 / len(splits)),
     )

@@ -69,10 +69,11 @@ def beta(scores: Floats, labels: Labels, weights: Floats, knots: Floats) -> Floa
 def isotonic(scores: Floats, labels: Labels, weights: Floats, knots: Floats) -> Floats:
     """Through the middle of each step instead of along it, so that different scores stay different."""
     distinct, step = np.unique(scores, return_inverse=True)
-    counts, responders = np.bincount(step, weights), np.bincount(step, weights * labels)
+    counts = np.bincount(step, weights)
+    responders = np.bincount(step, weights * labels)
     starts = isotonic_regression(responders / counts, weights=counts).blocks[:-1]
-    rows, middles = np.add.reduceat(counts, starts), np.add.reduceat(distinct * counts, starts)
-    middles /= rows
+    rows = np.add.reduceat(counts, starts)
+    middles = np.add.reduceat(distinct * counts, starts) / rows
     # A few rows' worth of the smooth curve keeps the end steps off 0 and 1.
     smooth = platt(scores, labels, weights, knots)
     at_middles = np.interp(middles, knots, smooth)
@@ -84,7 +85,14 @@ def isotonic(scores: Floats, labels: Labels, weights: Floats, knots: Floats) -> 
 METHODS: dict[str, Method] = {"platt": platt, "beta": beta, "isotonic": isotonic}
 
 
-def own_class(reference: str, workspace: Path, where: str) -> Method:
+def methods_to_try(setting: str, workspace: Path, where: str) -> dict[str, Method]:
+    """Those that a spec's `calibration:` allows."""
+    if setting == "auto":
+        return METHODS
+    return {setting: METHODS.get(setting) or _users_method(setting, workspace, where)}
+
+
+def _users_method(reference: str, workspace: Path, where: str) -> Method:
     """The user's class, with scikit-learn's `fit(probabilities, labels)` and `predict(probabilities)`."""
     module, name = reference.split(":")
     contract = "It needs fit(probabilities, labels), and predict(probabilities) that returns one probability for each."

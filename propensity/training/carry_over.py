@@ -26,7 +26,7 @@ def with_previous_depths(model: Model, previous: Model, dataset: Dataset) -> Mod
     day, audience = dataset.audience.latest()
     probabilities = _in_each_slot(model, audience, day)
     depths = np.linspace(0, 1, THRESHOLD_POINTS)
-    thresholds = np.array([Ranking(own, own < 0).threshold_at(depths) for own in probabilities])
+    thresholds = np.array([Ranking(in_slot, in_slot < 0).threshold_at(depths) for in_slot in probabilities])
     curve = replace(
         previous.channel_curve, thresholds=thresholds, channels=np.full_like(previous.channel_curve.channels, -1)
     )
@@ -55,13 +55,15 @@ def deepened_for_recall(model: Model, features: pa.Table, day: Any) -> Model:
     reached = np.append(0, np.cumsum(curve.weights) / curve.weights.sum())
     recalls = reached[np.searchsorted(curve.depths, np.linspace(0, 1, THRESHOLD_POINTS), side="right")]
     descending = -np.sort(-_in_each_slot(model, features, day))
-    needed = [own[np.searchsorted(np.cumsum(own)[:-1] / own.sum(), recalls)] for own in descending]
+    needed = [in_slot[np.searchsorted(np.cumsum(in_slot)[:-1] / in_slot.sum(), recalls)] for in_slot in descending]
     return replace(model, channel_curve=replace(curve, thresholds=np.minimum(curve.thresholds, needed)))
 
 
 def recalibrated(model: Model, probabilities: Floats, sample: Sample) -> Model | None:
     """The same ranking and the same list, at the level of these rows; None if that fits held-out ones no better."""
-    scores, folds, ends = logit(probabilities) - sample.log_odds_shift, sample.folds(4), np.array([0.0, 1.0])
+    scores = logit(probabilities) - sample.log_odds_shift
+    folds = sample.folds(4)
+    ends = np.array([0.0, 1.0])
 
     def line(rows: NDArray[Any]) -> tuple[float, float]:
         at_zero, at_one = platt(scores[rows], sample.labels[rows], sample.take(rows).calibration_weights, ends)

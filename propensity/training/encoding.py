@@ -21,20 +21,24 @@ FLAGS_OF_A_LONG_CATEGORY = 4
 
 @dataclass(frozen=True)
 class Encoded:
+    """Features with their bins chosen, and some rows in those bins."""
+
     features: list[Feature]
     bins: Bins
 
     def only(self, names: Iterable[str]) -> "Encoded":
-        wanted, where = set(names), spans(self.features)
+        wanted = set(names)
+        span_of = spans(self.features)
         kept = [feature for feature in self.features if feature.name in wanted]
-        return Encoded(kept, np.concatenate([self.bins[where[feature.name]] for feature in kept]))
+        return Encoded(kept, np.concatenate([self.bins[span_of[feature.name]] for feature in kept]))
 
 
 def fit_encoding(dataset: Dataset, folds: NDArray[Any], trends: dict[str, list[float]]) -> Encoded:
     """The features, and these rows' bins. No row's bins depend on the labels of its own fold."""
 
     def fit(name: str) -> tuple[Feature, Bins]:
-        cells, kind = dataset.features[name], dataset.kinds[name]
+        cells = dataset.features[name]
+        kind = dataset.kinds[name]
         if kind == "category":
             return _category(name, cells, dataset.sample.labels, folds)
         return _number(
@@ -71,7 +75,8 @@ def _number(feature: Feature, cells: codes.Cells, days: Any) -> tuple[Feature, B
 def _category(name: str, cells: codes.Cells, labels: NDArray[np.bool_], folds: NDArray[Any]) -> tuple[Feature, Bins]:
     levels = pc.unique(codes.code_keys(cells)).drop_null().sort().to_pylist()
     feature = Feature(name, "category", levels=levels)
-    positions, size = feature.level_positions(cells), len(levels) + 2
+    positions = feature.level_positions(cells)
+    size = len(levels) + 2
     counts = np.bincount(positions, minlength=size)
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     is_long = len(commonest) > MOST_FLAGGED_LEVELS
@@ -82,15 +87,16 @@ def _category(name: str, cells: codes.Cells, labels: NDArray[np.bool_], folds: N
     if is_long:
         effects = _level_effects(positions, labels, size)
         edges = quantile_edges(effects[positions])
-        unaware = np.empty(len(positions), np.float32)
+        out_of_fold_effects = np.empty(len(positions), np.float32)
         for fold in np.unique(folds):
-            own = folds == fold
-            unaware[own] = _level_effects(positions[~own], labels[~own], size)[positions[own]]
+            in_fold = folds == fold
+            out_of_fold_effects[in_fold] = _level_effects(positions[~in_fold], labels[~in_fold], size)[
+                positions[in_fold]
+            ]
         lookup = np.vstack([lookup, 1 + np.searchsorted(edges, effects)])
-        bins = np.vstack([bins, 1 + np.searchsorted(edges, unaware)])
-    return replace(feature, level_bins=lookup.tolist(), empty_share=float(counts[-2] / len(cells))), bins.astype(
-        np.uint8
-    )
+        bins = np.vstack([bins, 1 + np.searchsorted(edges, out_of_fold_effects)])
+    feature = replace(feature, level_bins=lookup.tolist(), empty_share=float(counts[-2] / len(cells)))
+    return feature, bins.astype(np.uint8)
 
 
 def _level_effects(positions: NDArray[np.int32], labels: NDArray[np.bool_], size: int) -> NDArray[np.float32]:

@@ -1,7 +1,5 @@
 """Columns that know the answer. A model built on one looks superb and sends a useless list."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -9,6 +7,7 @@ from numpy.typing import NDArray
 from propensity.dataset.sample import Dataset, Sample
 from propensity.evaluation.ranking import Ranking
 from propensity.model.features import Feature, floats, spans
+from propensity.model.record import Suspect
 from propensity.specs.errors import InputError
 from propensity.specs.product import Product
 from propensity.tables.table import name_key
@@ -20,31 +19,25 @@ FILLED_RESPONSE = 0.95
 FILLED_COVERAGE = 0.2
 
 
-@dataclass(frozen=True)
-class Suspect:
-    column: str
-    auc: float
-    finding: str
-    stops: bool
-
-
 def check_leaks(dataset: Dataset, encoded: Encoded, product: Product) -> list[Suspect]:
     """Stop at a clear leak, and return the columns that only look like one."""
-    cleared, where = {name_key(name) for name in product.known_in_advance}, spans(encoded.features)
+    cleared = {name_key(name) for name in product.known_in_advance}
+    span_of = spans(encoded.features)
     halves = dataset.sample.folds(2)
     suspects = []
     for feature in encoded.features:
         if name_key(feature.name) in cleared:
             continue
         cells = dataset.features[feature.name]
-        groups = feature.level_positions(cells) if feature.kind == "category" else encoded.bins[where[feature.name]][0]
+        groups = (
+            feature.level_positions(cells) if feature.kind == "category" else encoded.bins[span_of[feature.name]][0]
+        )
         auc = _held_out_auc(groups.astype(np.int64), dataset.sample.labels, halves, ordered=feature.kind != "category")
         if finding := _filled_for_responders(feature, cells, dataset.sample):
-            suspects.append(Suspect(feature.name, auc, finding, stops=True))
+            suspects.append(Suspect(column=feature.name, auc=auc, finding=finding, stops=True))
         elif auc >= FLAG_AUC:
-            suspects.append(
-                Suspect(feature.name, auc, f"alone predicts the response with AUC {auc:.2f}", auc >= STOP_AUC)
-            )
+            finding = f"alone predicts the response with AUC {auc:.2f}"
+            suspects.append(Suspect(column=feature.name, auc=auc, finding=finding, stops=auc >= STOP_AUC))
     if leaks := [suspect for suspect in suspects if suspect.stops]:
         names = [leak.column for leak in leaks]
         findings = "; ".join(f'"{leak.column}" {leak.finding}' for leak in leaks)

@@ -22,7 +22,7 @@ def fit_linear(bins: Bins, labels: NDArray[np.bool_], penalties: Sequence[float]
     """One model for each penalty."""
     varies = np.asarray(bins.any(axis=1))
     terms = [_terms(column, bends=varies.sum() <= MOST_COLUMNS_WITH_BENDS) for column in bins]
-    terms = [own if is_used or not varies.any() else own[:0] for own, is_used in zip(terms, varies, strict=True)]
+    terms = [term if is_used or not varies.any() else term[:0] for term, is_used in zip(terms, varies, strict=True)]
     design = np.concatenate([by_bin[:, column] for by_bin, column in zip(terms, bins, strict=True)]).T
     solver = "newton-cholesky" if design.shape[1] <= MOST_TERMS_FOR_NEWTON else "lbfgs"
     regression, models = LogisticRegression(solver=solver, warm_start=True, tol=2e-4), []

@@ -19,6 +19,8 @@ TREE_GROWTH = 0.4
 
 
 class Member(Protocol):
+    """What the blend needs of a learner."""
+
     features: list[str]
     visible: NDArray[np.bool_] | None
 
@@ -50,6 +52,8 @@ class Screened:
 
 
 class CatBoostMember(Screened, lama.BoostCB):
+    """CatBoost's symmetric trees."""
+
     def __init__(self, settings: dict[str, Any]) -> None:
         super().__init__({**settings, "verbose_eval": 0})
         self._settings = settings
@@ -68,6 +72,8 @@ class CatBoostMember(Screened, lama.BoostCB):
 
 
 class LightGBMMember(Screened, lama.BoostLGBM):
+    """LightGBM's leaf-wise trees."""
+
     def __init__(self, settings: dict[str, Any]) -> None:
         super().__init__({**settings, "verbose_eval": 0})
         self._settings = settings
@@ -81,6 +87,8 @@ class LightGBMMember(Screened, lama.BoostLGBM):
 
 
 class LinearMember(Screened, lama.TabularMLAlgo):
+    """A logistic regression on the bins, with the best of a few penalties in each fold."""
+
     _name = "Linear"
 
     def __init__(self, penalties: list[float]) -> None:

@@ -30,6 +30,8 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|phone|msisdn|mobile|tel|row|i
 
 @dataclass(frozen=True)
 class Selected:
+    """The features to train on, and why the others are not."""
+
     kept: list[str]
     importance: dict[str, float]  # the rise in held-out log loss when the feature is shuffled
     dropped: dict[str, str]
@@ -37,9 +39,10 @@ class Selected:
 
 def unusable(encoded: Encoded, table: pa.Table, channel: str | None) -> dict[str, str]:
     """Features that no model could learn from, and why."""
-    where, reasons = spans(encoded.features), {}
+    span_of = spans(encoded.features)
+    reasons = {}
     for feature in encoded.features:
-        bins = encoded.bins[where[feature.name]]
+        bins = encoded.bins[span_of[feature.name]]
         if feature.name == channel:
             continue
         if (bins == bins[:, :1]).all():
@@ -63,41 +66,48 @@ def _is_identifier(feature: Feature, cells: pa.ChunkedArray) -> bool:
 
 def select_features(encoded: Encoded, sample: Sample, channel: str | None, top: int | None, seed: int) -> Selected:
     rows = slice(MOST_ROWS)  # the sample is in hash order, so its start is a random part of it
-    bins, labels, folds = encoded.bins[:, rows], sample.labels[rows], sample.folds(FOLDS)[rows]
-    where, random = spans(encoded.features), np.random.default_rng(seed)
-    rises, held = [], np.zeros(len(labels), bool)
+    bins = encoded.bins[:, rows]
+    labels = sample.labels[rows]
+    folds = sample.folds(FOLDS)[rows]
+    span_of = spans(encoded.features)
+    random = np.random.default_rng(seed)
+    rises = []
+    held_out = np.zeros(len(labels), bool)
     for fold in range(FOLDS):
-        own = folds == fold
+        in_fold = folds == fold
         settings = catboost_settings(depth=4, rate=0.2 if labels.sum() > 2_000 else 0.1, l2=20, seed=seed)
         settings |= {"num_trees": 300, "od_wait": 20, "rsm": min(max(40 / len(bins), 0.15), 1)}
-        model = fit_catboost(settings, bins[:, ~own], labels[~own], (bins[:, own], labels[own]))
-        own_bins = np.ascontiguousarray(bins[:, own])
-        scores = model.score(own_bins)
-        rises.append([_rise_in_loss(model, own_bins, scores, labels[own], span, random) for span in where.values()])
-        held |= own
-        if labels[held].sum() >= ENOUGH_HELD_OUT:
+        model = fit_catboost(settings, bins[:, ~in_fold], labels[~in_fold], (bins[:, in_fold], labels[in_fold]))
+        fold_bins = np.ascontiguousarray(bins[:, in_fold])
+        scores = model.score(fold_bins)
+        rises.append(
+            [_rise_in_loss(model, fold_bins, scores, labels[in_fold], span, random) for span in span_of.values()]
+        )
+        held_out |= in_fold
+        if labels[held_out].sum() >= ENOUGH_HELD_OUT:
             break
     sums = np.sum(rises, axis=0)
-    importance = dict(zip(where, (sums[:, 0] / held.sum()).tolist(), strict=True))
+    importance = dict(zip(span_of, (sums[:, 0] / held_out.sum()).tolist(), strict=True))
     # In standard errors: shuffling a useless feature helps as often as it hurts.
-    certainty = dict(zip(where, sums[:, 0] / np.sqrt(np.maximum(sums[:, 1], 1e-30)), strict=True))
-    ranked = sorted((name for name in where if name != channel), key=lambda name: -importance[name])
+    certainty = dict(zip(span_of, sums[:, 0] / np.sqrt(np.maximum(sums[:, 1], 1e-30)), strict=True))
+    ranked = sorted((name for name in span_of if name != channel), key=lambda name: -importance[name])
     if top:
         kept = ranked[:top]
         reasons = dict.fromkeys(ranked[top:], f"not among the top {top} by permutation importance")
     else:
         kept = [name for name in ranked if certainty[name] > 1.5]
         # Held-out rows may hold too few of a rare flag to show its worth, so the rest get a hearing on all rows.
-        bins, rest = bins.copy(), [name for name in ranked if name not in kept]
+        bins = bins.copy()
+        rest = [name for name in ranked if name not in kept]
         for name in rest:
-            bins[where[name]] = bins[where[name]][:, random.permutation(len(labels))]
+            bins[span_of[name]] = bins[span_of[name]][:, random.permutation(len(labels))]
         expected = expit(model.score(bins))
-        kept += [name for name in rest if _overlooked(encoded.bins[where[name], rows], labels, expected)]
+        kept += [name for name in rest if _overlooked(encoded.bins[span_of[name], rows], labels, expected)]
         thin = labels.sum() < ENOUGH_HELD_OUT
         doubtful = [name for name in ranked if name not in kept and certainty[name] > (-2 if thin else 0)]
         kept += doubtful[: max(ROOM_FOR_DOUBT - len(kept), len(kept) // 4)] or ([] if kept else ranked[:1])
         reasons = {name: "its permutation importance is not clearly above zero" for name in ranked if name not in kept}
-    return Selected([name for name in where if name in kept or name == channel], importance, reasons)
+    return Selected([name for name in span_of if name in kept or name == channel], importance, reasons)
 
 
 def _rise_in_loss(
@@ -107,7 +117,9 @@ def _rise_in_loss(
     part = model.part(span)
     if not part:
         return 0, 0
-    original, before, rise = bins[span].copy(), part.units(bins), -log_losses(scores, labels)
+    original = bins[span].copy()
+    before = part.units(bins)
+    rise = -log_losses(scores, labels)
     for _ in range(SHUFFLES):
         bins[span] = original[:, random.permutation(len(labels))]
         rise += log_losses(scores + (part.units(bins) - before) / UNITS, labels) / SHUFFLES
@@ -118,7 +130,8 @@ def _rise_in_loss(
 def _overlooked(columns: Bins, labels: NDArray[np.bool_], probabilities: Floats) -> bool:
     """Whether some bin's response is far from what the quick model expects without this feature."""
     for column in columns:
-        rows, actual = np.bincount(column), np.bincount(column, labels)
+        rows = np.bincount(column)
+        actual = np.bincount(column, labels)
         expected = np.bincount(column, probabilities)
         # The likelihood ratio, because a rare bin holds too few responders for a normal approximation.
         deviance = 2 * (rel_entr(actual, expected) + rel_entr(rows - actual, rows - expected))

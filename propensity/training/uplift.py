@@ -13,6 +13,7 @@ from propensity.evaluation.experiments import qini
 from propensity.evaluation.ranking import Floats, Ranking
 from propensity.model.features import Bins
 from propensity.model.model import Model
+from propensity.model.record import ChannelUplift
 
 
 def in_every_channel(model: Model, bins: Bins) -> Floats:
@@ -38,19 +39,23 @@ def with_uplift_cutoffs(model: Model, bins: Bins, sample: Sample) -> Model:
 
 
 def judge_uplift(
-    model: Model, unseen: Sequence[tuple[Model, Bins, NDArray[Any]]], sample: Sample, channels: NDArray[np.int32]
-) -> dict[str, Any]:
-    """Each treated channel against the controls. `unseen` gives rows, their bins, and a model that never saw them."""
+    model: Model, held_out: Sequence[tuple[Model, Bins, NDArray[Any]]], sample: Sample, channels: NDArray[np.int32]
+) -> dict[str, ChannelUplift]:
+    """Each treated channel against the controls. `held_out` has models, each with the bins and rows it never saw."""
     probabilities = np.empty((len(model.channels), len(sample)))
-    for other, bins, rows in unseen:
-        probabilities[:, rows] = in_every_channel(other, bins)
-    found, control = {}, model.control_position
+    for fold_model, bins, rows in held_out:
+        probabilities[:, rows] = in_every_channel(fold_model, bins)
+    control = model.control_position
+    by_channel = {}
     for position, name in enumerate(model.channels):
+        if position == control:
+            continue
         rows = np.isin(channels, (position, control))
-        if position != control:
-            treated = probabilities[position, rows]
-            rankings = {"uplift": treated - probabilities[control, rows], "propensity": treated}
-            found[name] = qini(
+        treated = probabilities[position, rows]
+        rankings = {"uplift": treated - probabilities[control, rows], "propensity": treated}
+        by_channel[name] = ChannelUplift.model_validate(
+            qini(
                 rankings, channels[rows] == position, sample.labels[rows], sample.weights[rows], sample.customers[rows]
             )
-    return found
+        )
+    return by_channel

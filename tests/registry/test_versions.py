@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from propensity import InputError
-from propensity.api import build
+from propensity.store.models import Versions
 from propensity.training import recipe
 from tests.support import command, contacts, edit_product, metrics_of, save, scores_of, table_workspace
 
@@ -76,7 +76,7 @@ def test_a_leaky_champion_never_wins(tmp_path, cure):
 def test_a_build_killed_before_it_was_made_champion_is_built_again(built, monkeypatch):
     edit_product(built, exclude=["noise"])
     with monkeypatch.context() as patched:
-        patched.setattr(build.Versions, "promote", lambda *_: 1 / 0)
+        patched.setattr(Versions, "promote", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             built.build()
     assert built.build().products[0].champion == 3

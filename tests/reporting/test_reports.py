@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 from sklearn import metrics as reference
 
-from propensity.api import build
 from propensity.model import files
 from propensity.model.features import encode
+from propensity.registry import publish
 from propensity.reporting.verdict import percent
 from tests.support import contacts, edit_product, metrics_of, open_page, scores_of, table_workspace, write_yaml
 
@@ -79,7 +79,7 @@ def test_reported_figures_agree_with_scikit_learn(built):
         test["curve"]["recall"],
         atol=0.02,
     )
-    assert sum(own["positives"] for own in test["channels"].values()) == test["positives"]
+    assert sum(channel["positives"] for channel in test["channels"].values()) == test["positives"]
 
 
 def test_explanations_find_what_was_planted_and_add_up(built):
@@ -108,7 +108,7 @@ def test_explanations_find_what_was_planted_and_add_up(built):
 def test_a_failure_to_draw_never_loses_the_model(tmp_path, monkeypatch):
     workspace = table_workspace(tmp_path, contacts(1200, 1), id="id")
     with monkeypatch.context() as patched:
-        patched.setattr(build, "write_product_page", lambda *_: 1 / 0)
+        patched.setattr(publish, "write_product_page", lambda *_: 1 / 0)
         assert "could not be drawn" in workspace.build().products[0].warnings[0]
     assert len(scores_of(workspace, contacts(10, 2))) == 10
     again = workspace.build().products[0]

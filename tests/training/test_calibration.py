@@ -4,7 +4,7 @@ import pytest
 from propensity import InputError
 from propensity.dataset.sample import Sample
 from propensity.evaluation.ranking import expit
-from propensity.training.calibrate import Scored, choose_method, fit_calibration
+from propensity.training.calibrate import ScoredRows, choose_method, fit_calibration
 from propensity.training.calibrators import METHODS
 from tests.support import contacts, metrics_of, scores_of, table_workspace
 
@@ -16,7 +16,7 @@ def scored(true_log_odds, rows=40_000, shares=(1,), others_weigh=1.0):
     sample = Sample(
         labels, np.where(labels, 1, others_weigh), np.zeros(rows), draw.random(rows), np.zeros(rows), np.ones(rows)
     )
-    return Scored(sample, scores, channels, len(shares) + 2)
+    return ScoredRows(sample, scores, channels, len(shares) + 2)
 
 
 def curve(calibration, scores, channel=0):
@@ -55,11 +55,11 @@ def test_auto_chooses_on_held_out_loss(truth, best):
 
 
 def test_the_users_own_class_is_used_and_not_needed_for_scoring(tmp_path):
-    own = tmp_path / "flat_calibrator.py"
-    own.write_text("class Flat:\n    def fit(self, p, y): pass\n    def predict(self, p): return 0 * p + 0.25\n")
+    module = tmp_path / "flat_calibrator.py"
+    module.write_text("class Flat:\n    def fit(self, p, y): pass\n    def predict(self, p): return 0 * p + 0.25\n")
     workspace = table_workspace(tmp_path, contacts(1500, 1), {"calibration": "flat_calibrator:Flat"}, id="id")
     workspace.build()
-    own.unlink()
+    module.unlink()
     scores = scores_of(workspace, contacts(300, 2)).probability
     assert metrics_of(workspace)["calibration"]["method"] == "flat_calibrator:Flat"
     assert scores.median() == pytest.approx(0.25, abs=0.01)

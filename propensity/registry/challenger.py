@@ -1,0 +1,81 @@
+"""Setting a newly trained model against the champion."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from propensity.dataset.sample import Dataset
+from propensity.model import files
+from propensity.model.cut_model import make_cut_model
+from propensity.model.evidence import Evidence
+from propensity.model.model import Model
+from propensity.model.record import EvidenceRecord, Inputs
+from propensity.registry.comparison import Decision, decide
+from propensity.registry.promotion import NewVersion, save_version, timestamp
+from propensity.specs.company import Company
+from propensity.specs.product import Product
+from propensity.store.models import Versions
+from propensity.training.carry_over import deepened_for_recall, with_previous_depths
+from propensity.training.recipe import TrainedModel
+
+LIBRARIES = ("propensity", "lightautoml", "catboost", "lightgbm", "scikit-learn", "numpy")
+
+
+@dataclass(frozen=True)
+class Challenger:
+    """A newly trained model, with what it was made from."""
+
+    trained: TrainedModel
+    product: Product
+    dataset: Dataset
+    inputs: Inputs
+    seconds: dict[str, float]  # by stage
+
+
+def challenge(
+    versions: Versions, challenger: Challenger, company: Company, history_seen: list[int] | None
+) -> NewVersion:
+    """Save it as a version, which becomes champion unless it is worse. `history_seen` is as for `save_version`."""
+    trained = challenger.trained
+    with versions.lock():
+        decision, champion = _meet_champion(versions, challenger)
+        model = _with_safe_cutoffs(trained.model, champion, challenger.dataset)
+        # A cutoff that cannot be met is refused before anything changes.
+        make_cut_model(versions.product, 0, model, challenger.product, company)
+        record = EvidenceRecord(
+            **trained.findings.to_dict(),
+            profile=trained.profile,
+            inputs=challenger.inputs,
+            built_at=timestamp(),
+            seconds=challenger.seconds,
+            libraries={library: version(library) for library in LIBRARIES},
+            decision=decision.reason,
+            promoted=decision.promote,
+        )
+        return save_version(versions, model, Evidence(trained.held_out, trained.cutoff_curve, record), history_seen)
+
+
+def _meet_champion(versions: Versions, challenger: Challenger) -> tuple[Decision, Model | None]:
+    """The decision, and the champion's model if there is one that opens."""
+    number = versions.champion()
+    if number is None:
+        return Decision(True, "It is the first champion."), None
+    folder = versions.path(number)
+    if not files.is_whole(folder):
+        return Decision(True, f"It replaces version {number}, which cannot be opened."), None
+    champion = files.load_model(folder)
+    evidence = files.load_evidence(folder)
+    if challenger.inputs.spec != evidence.record.inputs.spec:
+        return Decision(True, f"It replaces version {number}, because the product's spec or sources changed."), champion
+    return decide(challenger.trained.held_out, challenger.dataset, number, champion, evidence), champion
+
+
+def _with_safe_cutoffs(model: Model, champion: Model | None, dataset: Dataset) -> Model:
+    """Cutoffs that keep their recall among all eligible customers, and not only among those who were contacted."""
+    if not dataset.audience:
+        return model
+    if dataset.recall_is_verified and not model.predicts_uplift:
+        day, audience = dataset.audience.latest()
+        return deepened_for_recall(model, audience, day)
+    if not dataset.recall_is_verified and champion and not champion.predicts_uplift:
+        return with_previous_depths(model, champion, dataset)
+    return model

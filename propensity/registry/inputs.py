@@ -1,0 +1,72 @@
+"""What a product's model is built from, and whether a version was built from the same."""
+
+from propensity.model import files
+from propensity.model.record import EvidenceRecord, Inputs
+from propensity.specs.product import Product
+from propensity.specs.source import Source
+from propensity.store.fingerprints import digest, source_digest
+from propensity.store.layout import Layout
+from propensity.store.models import Versions
+
+# These take effect at once, on the model that there is.
+NEEDS_NO_TRAINING = {"title", "channels", "cutoff", "margin", "cost"}
+
+
+class InputDigests:
+    """Works out products' inputs, reading a source that they share only once."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._contents: dict[str, str] = {}  # by the source's description
+
+    def of(self, product: Product) -> Inputs:
+        company = self._layout.company
+        sources = self._sources(product)
+        descriptions = [_describe(source) if source else "" for source in sources]
+        contents = [self._content(source) for source in sources if source]
+        settings = product.model_dump(
+            exclude={*NEEDS_NO_TRAINING, "table", "contacts", "purchases"}, exclude_defaults=True
+        )
+        return Inputs(
+            spec=digest(settings, descriptions, company.customer_id, company.timezone),
+            data=digest(contents, product.purchases and product.purchases.complete_through),
+        )
+
+    def _sources(self, product: Product) -> list[Source | None]:
+        if product.table:
+            return [product.table]
+        company = self._layout.company
+        return [
+            product.contacts,
+            product.purchases,
+            company.customers,
+            company.contacts,
+            company.purchases,
+            company.ratings,
+            *self._layout.feature_tables.values(),
+        ]
+
+    def _content(self, source: Source) -> str:
+        description = _describe(source)
+        if description not in self._contents:
+            self._contents[description] = source_digest(self._layout, source)
+        return self._contents[description]
+
+
+def _describe(source: Source) -> str:
+    return source.model_dump_json(exclude_defaults=True, exclude={"url", "description", "complete_through"})
+
+
+def settled_builds(versions: Versions) -> list[EvidenceRecord]:
+    """Builds not worth repeating: the champion's, then the newest if that lost to it or was rolled back."""
+    champion = versions.champion()
+    if champion is None or not files.is_whole(versions.path(champion)):
+        return []
+    records = [files.load_record(versions.path(champion))]
+    newest = versions.numbers()[-1]
+    if newest != champion and files.is_whole(versions.path(newest)):
+        record = files.load_record(versions.path(newest))
+        # One that won but was never recorded as champion comes from a build that was killed, and is built again.
+        if not record.promoted or newest <= versions.champion_record().newest:
+            records.append(record)
+    return records

@@ -1,0 +1,1 @@
+"""Writing new specs for the user to edit."""
