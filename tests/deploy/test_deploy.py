@@ -32,7 +32,7 @@ def manifests(workspace, *options):
 
 def run_steps(workspace, template, moment="2026-02-28T23:30:00Z"):
     """As Argo would: in order, until one fails. That moment is already 1 March in Berlin."""
-    by_name = {own["name"]: own for own in template["spec"]["templates"]}
+    by_name = {part["name"]: part for part in template["spec"]["templates"]}
     for [step] in by_name[template["spec"]["entrypoint"]]["steps"]:
         container = by_name[step["template"]]["container"]
         assert container["command"] == ["propensity"]
@@ -69,7 +69,7 @@ def test_manifests_keep_the_limits_that_the_schema_misses(everything):
         assert re.fullmatch(r"[a-z0-9][a-z0-9-]{0,50}[a-z0-9]", cron["metadata"]["name"])
         assert cron["spec"]["workflowSpec"]["workflowTemplateRef"]["name"] == template["metadata"]["name"]
         assert (len(cron["spec"]["schedules"]), cron["spec"]["timezone"]) == (1, "Europe/Berlin")
-        assert all(re.fullmatch("[a-z-]+", own["name"]) for own in template["spec"]["templates"])
+        assert all(re.fullmatch("[a-z-]+", part["name"]) for part in template["spec"]["templates"])
     text = json.dumps(everything)
     assert '"key": "CRM_PASSWORD"' in text
     assert "s3cret" not in text

@@ -1,6 +1,7 @@
 """A small shop whose customers' interest is known, watched from month to month."""
 
 import json
+import shutil
 from datetime import date, timedelta
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from propensity import Workspace
 from tests.support import command, contacts, log_workspace, metrics_of, save, write_yaml
 
 SIZE = 12_000
@@ -27,9 +29,11 @@ class Shop:
     def truth(self):
         return 1 / (1 + np.exp(-self.log_odds))
 
-    def contact(self, day, who):
-        self.sent += [(id, day, "sms") for id in who]
-        self.bought += [(id, day + timedelta(2), 1) for id in who[self.draw.random(len(who)) < self.truth[who]]]
+    def contact(self, day, customers):
+        self.sent += [(id, day, "sms") for id in customers]
+        self.bought += [
+            (id, day + timedelta(2), 1) for id in customers[self.draw.random(len(customers)) < self.truth[customers]]
+        ]
         self.today = (day + timedelta(32)).replace(day=1)
         company = {
             "purchases": {"complete_through": self.today - timedelta(1)},
@@ -67,10 +71,10 @@ def shop(tmp_path):
 def test_a_targeted_list_looks_worse_and_raises_no_alarm(shop):
     assert shop.workspace.monitor().products[0].live is None
     shop.campaign(explore=0.05)
-    found = json.loads(command("-C", shop.folder, "monitor", "--retrain", "--json").stdout)["products"][0]
-    assert (found["verdict"], found["action"]) == ("fine", None)
-    assert found["live"]["roc_auc"] < metrics_of(shop.workspace)["test"]["roc_auc"] - 0.04
-    assert json.loads((shop.folder / "reports" / "monitor.json").read_bytes())["products"][0] == found
+    health = json.loads(command("-C", shop.folder, "monitor", "--retrain", "--json").stdout)["products"][0]
+    assert (health["verdict"], health["action"]) == ("fine", None)
+    assert health["live"]["roc_auc"] < metrics_of(shop.workspace)["test"]["roc_auc"] - 0.04
+    assert json.loads((shop.folder / "reports" / "monitor.json").read_bytes())["products"][0] == health
 
 
 def test_a_change_of_level_is_recalibrated_and_the_list_stays(shop):
@@ -81,7 +85,12 @@ def test_a_change_of_level_is_recalibrated_and_the_list_stays(shop):
     after = shop.scores()
     assert after.probability.mean() == pytest.approx(shop.truth.mean(), rel=0.12)
     assert (after.selected == before.selected).mean() > 0.999
-    assert shop.workspace.monitor().products[0].verdict == "fine"
+    health = shop.workspace.monitor().products[0]
+    assert (health.version, health.verdict) == (2, "fine")
+    assert health.live["calibration_ratio"] == pytest.approx(1, abs=0.03)
+    # The customers are the same, so the new level must not read as drift.
+    assert health.drift["score_psi"] < 0.01
+    assert health.drift["mean_score_before"] == pytest.approx(health.drift["mean_score"], rel=0.1)
 
 
 def test_when_the_likeliest_buyers_drain_away_the_cutoff_goes_deeper(shop):
@@ -99,10 +108,44 @@ def test_when_the_likeliest_buyers_drain_away_the_cutoff_goes_deeper(shop):
 def test_a_change_in_who_buys_is_retrained_from_the_new_rows(shop):
     shop.log_odds = -3 + 1.3 * shop.people.z
     shop.campaign(explore=0.2)
-    found = shop.workspace.monitor(retrain=True).products[0]
-    assert found.verdict == "retrain"
-    assert "replaces version 1" in found.action
+    health = shop.workspace.monitor(retrain=True).products[0]
+    assert health.verdict == "retrain"
+    assert "replaces version 1" in health.action
     assert roc_auc_score(shop.people.z > 1, shop.scores().probability) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("verdict", "choice", "stage"),
+    [
+        ("recalibrate", "promote", "looking for drift"),
+        ("recalibrate", "rollback", "assembling features"),
+        ("retrain", "promote", "training the blend"),
+        ("retrain", "rollback", "looking for drift"),
+    ],
+)
+def test_a_champion_chosen_while_the_monitor_ran_stays(shop, verdict, choice, stage):
+    models = shop.folder / "models" / "offer"
+    shutil.copytree(models / "v1", models / "v2")
+    if choice == "rollback":
+        shop.workspace.promote("offer", 2)
+    shop.log_odds = shop.log_odds + 0.8 if verdict == "recalibrate" else -3 + 1.3 * shop.people.z
+    shop.campaign(explore=0.2)
+    chosen = []
+
+    def choose(progress):
+        if progress.endswith(stage):
+            promotion = shop.workspace.promote("offer", 2) if choice == "promote" else shop.workspace.rollback("offer")
+            chosen.append(promotion.champion)
+
+    health = Workspace(shop.folder, choose).monitor(retrain=True).products[0]
+    [champion] = chosen
+    assert (health.verdict, health.failed) == (verdict, False)
+    assert f"Version {champion} stays champion, because it was chosen while version 3" in health.action
+    versions = shop.workspace.list_models().versions
+    assert [row.version for row in versions if row.champion] == [champion]
+    assert "models promote offer 3" in versions[2].note
+    assert metrics_of(shop.workspace)["version"] == champion
+    assert shop.workspace.promote("offer", 3).previous == champion
 
 
 def test_a_feature_that_shifts_or_empties_is_named(shop):
@@ -111,9 +154,9 @@ def test_a_feature_that_shifts_or_empties_is_named(shop):
         (shop.people.x.where(shop.people.id % 2 == 0), '"x" is missing for 50%'),
     ]:
         save(shop.people.assign(x=values), shop.folder / "people.parquet")
-        found = shop.workspace.monitor().products[0]
-        assert found.verdict == "retrain"
-        assert reason in " ".join(found.reasons)
+        health = shop.workspace.monitor().products[0]
+        assert health.verdict == "retrain"
+        assert reason in " ".join(health.reasons)
 
 
 @pytest.mark.parametrize("explore", [0, 0.15])
@@ -133,8 +176,8 @@ def test_a_product_from_a_table_is_watched_on_a_newer_one(built):
     assert "--table" in built.monitor().products[0].reasons[0]
     newer = contacts(8000, 2)
     assert built.monitor(table=save(newer, built.path / "newer.csv")).products[0].verdict == "fine"
-    found = built.monitor(
+    health = built.monitor(
         table=save(newer.assign(y=newer.y[::-1].to_numpy(), tariff="new"), built.path / "newer.csv")
     ).products[0]
-    assert found.verdict == "retrain"
-    assert found.drift["features"]["tariff"]["unseen"] == 1
+    assert health.verdict == "retrain"
+    assert health.drift["features"]["tariff"]["unseen"] == 1

@@ -57,8 +57,15 @@ def test_a_build_that_is_as_good_replaces_the_champion(built):
     assert "no worse" in outcome.decision
 
 
-@pytest.mark.parametrize("cure", ["the spec", "the column removed", "the values corrected"])
-def test_a_leaky_champion_never_wins(tmp_path, cure):
+@pytest.mark.parametrize(
+    ("cure", "reason"),
+    [
+        ("the spec", "spec or sources changed"),
+        ("the column removed", "uses a column that is gone"),
+        ("the values corrected", "does worse on the data as it is now"),
+    ],
+)
+def test_a_leaky_champion_never_wins(tmp_path, cure, reason):
     past = contacts(3000, 1)
     leaky = past.assign(duration=np.random.default_rng(0).normal(2.2 * (past.y == "yes")))
     workspace = table_workspace(tmp_path, leaky, id="id")
@@ -70,7 +77,11 @@ def test_a_leaky_champion_never_wins(tmp_path, cure):
             past if cure == "the column removed" else past.assign(duration=past.noise[::-1].to_numpy()),
             tmp_path / "past.csv",
         )
-    assert workspace.build().products[0].champion == 2
+    outcome = workspace.build().products[0]
+    assert outcome.champion == 2
+    assert reason in outcome.decision
+    # On its stored figures alone, the leaky one would have stayed.
+    assert "Version 1 is better" in workspace.compare_models("offer").verdict
 
 
 def test_a_build_killed_before_it_was_made_champion_is_built_again(built, monkeypatch):

@@ -5,9 +5,13 @@ import pyarrow as pa
 import pytest
 from sklearn import metrics as reference
 
+from propensity.dataset.sample import Sample
 from propensity.model import files
 from propensity.model.features import encode
+from propensity.monitoring.live import live_quality
 from propensity.registry import publish
+from propensity.reporting.figures import Summary
+from propensity.reporting.health import health_checks
 from propensity.reporting.verdict import percent
 from tests.support import contacts, edit_product, metrics_of, open_page, scores_of, table_workspace, write_yaml
 
@@ -59,8 +63,8 @@ def test_the_index_sorts_and_keeps_a_failure_in_view(browser, telecom):
     telecom.build(), telecom.build("video")
     page, _ = open_page(browser, telecom.path / "reports" / "index.html")
     assert "failed" in page.inner_text("tbody tr")
-    by_lift = sorted(["roaming", "video"], key=lambda name: metrics_of(telecom, name)["test"]["roc_auc"])
-    for expected in (by_lift[1], by_lift[0]):
+    by_auc = sorted(["roaming", "video"], key=lambda name: metrics_of(telecom, name)["test"]["roc_auc"])
+    for expected in (by_auc[1], by_auc[0]):
         page.click("text=AUC")
         assert page.locator("tbody a").last.get_attribute("href").startswith(expected)
 
@@ -103,6 +107,18 @@ def test_explanations_find_what_was_planted_and_add_up(built):
     )
     explained = model.calibration.probabilities(log_odds, model.channel_positions(table["channel"]))
     np.testing.assert_allclose(explained, scores_of(built, fresh).probability, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("real", "passed"), [(0.117, True), (0.125, False), (0.075, False)])
+def test_the_report_calls_a_level_wrong_where_the_monitor_would(built, real, passed):
+    metrics = metrics_of(built)
+    metrics["test"] |= {"channels": {}, "rows": 100_000, "mean_probability": 0.1, "response_rate": real}
+    checks = {check.check: check.passed for check in health_checks(Summary.model_validate(metrics))}
+    assert checks["Calibrated in each channel"] is passed
+    labels = np.arange(100_000) < 100_000 * real
+    ones, numbers = np.ones(100_000), np.arange(100_000)
+    live = live_quality(0.1 * ones, Sample(labels, ones, 0 * numbers, numbers % 100, numbers, ones))
+    assert live.is_miscalibrated is not passed
 
 
 def test_a_failure_to_draw_never_loses_the_model(tmp_path, monkeypatch):

@@ -64,7 +64,7 @@ def test_a_customers_copies_cannot_flatter_the_figures(tmp_path, roles):
     metrics = metrics_of(workspace)
     assert metrics["test"]["roc_auc"] < 0.58
     assert max(member["roc_auc"] for member in metrics["blend"].values()) < 0.56
-    assert "random" in metrics["verdict"]
+    assert "cannot be told apart from a random list" in metrics["verdict"]
 
 
 def test_a_table_of_few_distinct_rows_is_still_split_evenly(tmp_path):

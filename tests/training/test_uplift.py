@@ -25,11 +25,11 @@ def experiment(rows, seed, differs=True):
 def test_qini_of_a_planted_ranking():
     rows = np.arange(40_000)
     treated, persuadable = rows % 2 == 0, rows < 10_000
-    found = qini({"best": -rows, "worst": rows}, treated, treated & persuadable, np.ones(40_000), rows)
-    assert found["average"]["value"] == pytest.approx(0.25)
-    assert found["rankings"]["best"]["area"]["value"] == pytest.approx(0.25 * (1 - 0.25) / 2, abs=1e-3)
-    assert found["rankings"]["best"]["deciles"]["value"] == pytest.approx([1, 1, 0.5, *[0] * 7], abs=1e-3)
-    assert found["advantage"]["low"] > 0
+    figures = qini({"best": -rows, "worst": rows}, treated, treated & persuadable, np.ones(40_000), rows)
+    assert figures["average"]["value"] == pytest.approx(0.25)
+    assert figures["rankings"]["best"]["area"]["value"] == pytest.approx(0.25 * (1 - 0.25) / 2, abs=1e-3)
+    assert figures["rankings"]["best"]["deciles"]["value"] == pytest.approx([1, 1, 0.5, *[0] * 7], abs=1e-3)
+    assert figures["advantage"]["low"] > 0
 
 
 def test_the_list_takes_the_persuadable_each_in_the_arm_that_moves_them(tmp_path, browser):
@@ -46,7 +46,8 @@ def test_the_list_takes_the_persuadable_each_in_the_arm_that_moves_them(tmp_path
     assert listed.uplift.is_monotonic_decreasing
     assert listed.uplift.mean() == pytest.approx(0.25, abs=0.05)
     assert listed.reasons.str.startswith("age").mean() > 0.8
-    assert all("is better than ranking by plain" in finding for finding in metrics_of(workspace)["uplift_findings"])
+    findings = metrics_of(workspace)["uplift_findings"]
+    assert ["is better than ranking by plain" in finding for finding in findings] == [True, True]
     page, faults = open_page(browser, tmp_path / "reports" / "offer" / "index.html")
     assert (faults, page.locator("#chart-qini1 svg").count()) == ([], 1)
 
@@ -59,7 +60,7 @@ def test_the_list_takes_the_persuadable_each_in_the_arm_that_moves_them(tmp_path
 def test_with_no_effect_the_report_says_so(tmp_path):
     workspace = table_workspace(tmp_path, experiment(6000, 1, differs=False), UPLIFT, id="id")
     assert "no clear effect" in workspace.build().products[0].verdict
-    assert all("no better than" in finding for finding in metrics_of(workspace)["uplift_findings"])
+    assert ["no better than" in finding for finding in metrics_of(workspace)["uplift_findings"]] == [True, True]
 
 
 def test_without_controls_it_is_an_error_that_explains(built, telecom):
