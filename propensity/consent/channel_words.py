@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from propensity.consent.known import company_logs
+from propensity.consent.known import company_logs, product_specs
 from propensity.specs.channels import ChannelKey, channel_key
 from propensity.specs.data import Contacts, OptOuts
 from propensity.specs.errors import InputError, listing
@@ -39,9 +39,8 @@ class KnownChannels:
     def __init__(self, warehouse: Warehouse, offered: Collection[str | None]) -> None:
         self._warehouse = warehouse
         names = [*offered, *warehouse.company.channels]
-        for product in warehouse.layout.spec_files("products"):
-            with suppress(InputError):  # it is reported when that product's turn comes
-                names += warehouse.layout.product_terms(product).channels
+        for product in product_specs(warehouse):
+            names += product.channels
         self._keys = set(map(channel_key, names))
         self._has_read_logs = False
 

@@ -23,7 +23,7 @@ from propensity.warehouse.warehouse import Warehouse
 Resolve = Callable[[str], tuple[str, pa.DataType]]
 
 
-def _products(warehouse: Warehouse) -> list[Product]:
+def product_specs(warehouse: Warehouse) -> list[Product]:
     products = []
     for name in warehouse.layout.spec_files("products"):
         with suppress(InputError):  # it is reported when that product's turn comes
@@ -36,7 +36,7 @@ def company_logs(warehouse: Warehouse) -> list[Contacts | Purchases]:
     if not warehouse.company.customer_id:
         return []
     specs = [warehouse.company.contacts, warehouse.company.purchases]
-    for product in _products(warehouse):
+    for product in product_specs(warehouse):
         specs += [product.contacts, product.purchases]
     return list({spec.model_dump_json(exclude={"complete_through"}): spec for spec in specs if spec}.values())
 
@@ -78,19 +78,19 @@ class IdKey:
     def of_tables(self) -> list[Side]:
         """From the labelled tables, which are all that some companies have."""
         sides = {}
-        for table in filter(None, (product.table for product in _products(self._warehouse))):
+        for table in filter(None, (product.table for product in product_specs(self._warehouse))):
             with suppress(InputError):
                 if columns := self._table_columns(table.id):
                     rows = self._warehouse.sources.open(table, Needs(columns))
                     resolve = partial(rows.resolve, needed_by="its spec")
-                    sides[table.label] = f"SELECT {self._table_key(columns, resolve)} AS id FROM {rows.relation}"
+                    sides[table.label] = self._table_ids(rows.relation, columns, resolve)
         return list(sides.items())
 
     def _table_columns(self, id_column: str | None) -> Sequence[str]:
         return [id_column] if id_column else self._people.ids
 
-    def _table_key(self, columns: Sequence[str], resolve: Resolve) -> str:
-        return sql.joined_key([sql.id_text(*resolve(name)) for name in columns])
+    def _table_ids(self, rows: str, columns: Sequence[str], resolve: Resolve) -> str:
+        return f"SELECT {sql.joined_key([sql.id_text(*resolve(name)) for name in columns])} AS id FROM {rows}"
 
 
 class RuleKey(IdKey):
@@ -111,11 +111,9 @@ class RuleKey(IdKey):
         queries = []
         if people.file and self._is_within(people.file.names):
             rows = people.file.read(Needs(rule.columns, in_order=True))
-            value = self._values(partial(rows.resolve, needed_by=rule.where))
-            queries.append(f"SELECT position, {value} AS id FROM {rows.relation}")
+            queries.append(self._values(rows.relation, partial(rows.resolve, needed_by=rule.where), "position"))
         elif self._is_within(people.ids):
-            value = self._values(partial(_id_part, "customer", people.ids))
-            queries.append(f"SELECT position, {value} AS id FROM {people.relation}")
+            queries.append(self._values(people.relation, partial(_id_part, "customer", people.ids), "position"))
         if not (queries or people.ids):
             raise InputError(
                 f"{rule.where} needs {listing(rule.columns)}, which {people.name} lacks. Add that to the file; or add "
@@ -128,8 +126,8 @@ class RuleKey(IdKey):
                 return self._kept(queries)
         features = self._warehouse.shared_feature_sources
         with rule_inputs(self._warehouse, people.spine, [rule], features, people.file, rule.columns) as inputs:
-            values = [self._values(reading.__getitem__) for reading in inputs.readings]
-            return self._kept([f"SELECT position, {value} AS id FROM {inputs.relation}" for value in values])
+            queries = [self._values(inputs.relation, reading.__getitem__, "position") for reading in inputs.readings]
+            return self._kept(queries)
 
     @cached_property
     def of_customers(self) -> Side | None:
@@ -143,31 +141,37 @@ class RuleKey(IdKey):
         ids = self._warehouse.company.customer_id
         if not self._is_within(ids):
             return []
-        value = self._values(partial(_id_part, "l.id", ids))
+        resolve = partial(_id_part, "id", ids)
         logs = IdKey(self._warehouse, self._people).of_logs
-        return [(name, f"SELECT {value} AS id FROM ({query}) AS l") for name, query in logs]
+        return [(name, self._values(f"(SELECT DISTINCT id FROM ({query}) AS l) AS d", resolve)) for name, query in logs]
 
     def _table_columns(self, id_column: str | None) -> Sequence[str]:
         return self._rule.columns
 
-    def _table_key(self, columns: Sequence[str], resolve: Resolve) -> str:
-        return self._values(resolve)
+    def _table_ids(self, rows: str, columns: Sequence[str], resolve: Resolve) -> str:
+        return self._values(rows, resolve)
 
     def _is_within(self, columns: Sequence[str]) -> bool:
         return set(map(name_key, self._rule.columns)) <= set(map(name_key, columns))
 
-    def _values(self, resolve: Resolve) -> str:
-        """SQL that gives a row for each value. A hash is taken of an address both as written and in lower case."""
-
-        def tidied(name: str) -> tuple[str, pa.DataType]:
-            reference, stored = resolve(name)
-            is_text = stored in (pa.string(), pa.large_string())
-            return sql.id_text(reference, stored) if is_text else reference, stored
-
-        if self._rule.is_column:
-            return sql.id_text(*resolve(self._rule.columns[0]))
-        values = [sql.id_text(self._rule.sql(reading), pa.string()) for reading in (resolve, tidied)]
-        return f"UNNEST([{', '.join(values)}])"
+    def _values(self, rows: str, resolve: Resolve, *carried: str) -> str:
+        """A query of the `carried` columns of `rows`, and the rule's value as `id`."""
+        rule, selects = self._rule, "".join(f"{name}, " for name in carried)
+        if rule.is_column:
+            return f"SELECT {selects}{sql.id_text(*resolve(rule.columns[0]))} AS id FROM {rows}"
+        # A sender may have hashed an address as it was written, or in lower case, so the rule is tried on both.
+        written = {name: resolve(name) for name in rule.columns}
+        tidied = dict(written)
+        inputs, differences = ["*"], ["FALSE"]
+        for at, (name, (reference, stored)) in enumerate(written.items()):
+            if stored in (pa.string(), pa.large_string()):
+                tidied[name] = f"tidied{at}", stored
+                inputs.append(f"{sql.id_text(reference, stored)} AS tidied{at}")
+                differences.append(f"{reference} <> tidied{at}")
+        as_written = f"CASE WHEN {' OR '.join(differences)} THEN {rule.sql(written.__getitem__)} END"
+        values = f"""SELECT {selects}UNNEST([{rule.sql(tidied.__getitem__)}, {as_written}]) AS value
+            FROM (SELECT {", ".join(inputs)} FROM {rows}) AS t"""
+        return f"SELECT {selects}{sql.id_text('value', pa.string())} AS id FROM ({values}) AS v"
 
     def _kept(self, queries: list[str]) -> str:
         rows = f"SELECT position, id FROM ({' UNION ALL '.join(queries)}) AS v WHERE id IS NOT NULL"
@@ -190,13 +194,13 @@ class RuleKey(IdKey):
 
         def resolve(name: str) -> tuple[str, pa.DataType]:
             if name not in columns:
-                return _id_part("c.id", ids, name)
+                return _id_part("customer", ids, name)
             alias = f"f{columns.index(name)}"
             return alias, schema.field(alias).type
 
-        selects = f"c.id AS customer, part, {self._values(resolve)} AS id"
+        values = self._values(f"(SELECT *, id AS customer FROM {rows}) AS c", resolve, "customer", "part")
         with self._engine.blaming(f"{self._rule.where} cannot be worked out", "Correct it."):
-            return self._engine.keep("customer_values", f"SELECT {selects} FROM {rows} AS c")
+            return self._engine.keep("customer_values", values)
 
     def _looked_up(self, customer_values: str, is_needed: bool) -> str:
         """A query of the people's values in `customers`, which may spell their ids another way."""

@@ -95,6 +95,7 @@ def _recognise(
     absent = f"SELECT o.id FROM ({opt_outs}) AS o ANTI JOIN ({pairs}) AS p ON o.id = p.wanted"
     elsewhere = f"SELECT id FROM {known} WHERE NOT is_at_hand AND side IN ({_listed(alike)})"
     pairing = pair_ids(engine, absent, elsewhere, key.parts, key.are_contact_details)
+    engine.drop(known)
     return [f"SELECT wanted FROM ({pairing.pairs}) AS p"]
 
 

@@ -59,11 +59,11 @@ def match_opt_outs(
 ) -> OptOutMatches:
     """A channel of None is unnamed, and any opt-out stops it. `other_channels` are known, but not on offer now."""
     nobody = f"SELECT position FROM {people.relation} WHERE FALSE"
-    if not sources:
-        return OptOutMatches([nobody] * len(channels), [], [])
     engine = warehouse.engine
     with naming(where):
-        rows = read_opt_outs(warehouse, people, sources)
+        rows = read_opt_outs(warehouse, people, sources, may_be_empty)
+        if not rows.key_rules:
+            return OptOutMatches([nobody] * len(channels), [], [FileMatch(file.name, 0, 0) for file in rows.files])
         counts = _count_rows(engine, rows, len(sources))
         notes = _judge_sources(sources, rows, counts, may_be_empty)
         matches = []
@@ -75,9 +75,23 @@ def match_opt_outs(
             notes += key.notes
         files = [_judge_file(engine, sources, rows, at, counts, matches) for at in range(len(rows.files))]
     notes += _notes_on_matches(sources, rows, counts, matches)
+    conditions, about_words = _channel_conditions(warehouse, sources, counts, channels, other_channels)
+    stops = engine.keep("stops", " UNION ALL ".join(match.stops for match in matches))
+    stopped = [f"SELECT DISTINCT position FROM {stops} WHERE {condition}" for condition in conditions]
+    return OptOutMatches(stopped, notes + about_words, files)
 
+
+def _channel_conditions(
+    warehouse: Warehouse,
+    sources: Sequence[OptOuts],
+    counts: _RowCounts,
+    channels: Sequence[str | None],
+    other_channels: Collection[str | None],
+) -> tuple[list[str], list[str]]:
+    """For each channel, a condition on an opt-out's `source` and `channel` for it to stop that one; and notes."""
     known_channels = KnownChannels(warehouse, [*channels, *other_channels])
     spared: list[list[str]] = [[] for _ in channels]
+    notes = []
     for number, source in enumerate(sources):
         meanings = {cell: read_cell(cell, source, known_channels.has) for cell in counts.by_cell[number]}
         unknown_words: Counter[str] = Counter()
@@ -85,12 +99,10 @@ def match_opt_outs(
             unknown_words.update(dict.fromkeys(meaning.unknown_words, counts.by_cell[number][cell]))
         if unknown_words:
             notes.append(unknown_words_note(source, unknown_words, channels))
-        for conditions, channel in zip(spared, channels, strict=True):
+        for tests, channel in zip(spared, channels, strict=True):
             cells = sorted(cell for cell, meaning in meanings.items() if not meaning.stops(channel))
-            conditions.append(f"(source = {number} AND {sql.among('channel', cells)})")
-    stops = engine.keep("stops", " UNION ALL ".join(match.stops for match in matches))
-    stopped = [f"SELECT DISTINCT position FROM {stops} WHERE NOT ({' OR '.join(tests)})" for tests in spared]
-    return OptOutMatches(stopped, notes, files)
+            tests.append(f"(source = {number} AND {sql.among('channel', cells)})")
+    return [f"NOT ({' OR '.join(tests)})" for tests in spared], notes
 
 
 def _count_rows(engine: Engine, rows: OptOutRows, sources: int) -> _RowCounts:

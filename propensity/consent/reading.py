@@ -102,7 +102,7 @@ def naming(where: str) -> Iterator[None]:
         raise type(error)(f"{where}: {error}") from None
 
 
-def read_opt_outs(warehouse: Warehouse, people: People, sources: Sequence[OptOuts]) -> OptOutRows:
+def read_opt_outs(warehouse: Warehouse, people: People, sources: Sequence[OptOuts], may_be_empty: bool) -> OptOutRows:
     """Each file is typed by itself, because the files of one folder often come from different systems."""
     engine = warehouse.engine
     reader = _CautiousSources(warehouse.layout, engine)
@@ -115,18 +115,21 @@ def read_opt_outs(warehouse: Warehouse, people: People, sources: Sequence[OptOut
         paths: Sequence[Path | None] = reader.files(source) or [None]
         for path in paths:
             name = file_label(path, warehouse.layout.root) if path else source.label
+            files.append(OptOutFile(name, number))
+            # Otherwise a file without even a header is refused: that is what a failed copy leaves.
+            if may_be_empty and path and not path.stat().st_size:
+                continue
             with naming(name):
                 keys = _keys(reader, source, path, people)
                 key_rules += [rule for rule in dict.fromkeys(rule for rule, _ in keys) if rule not in key_rules]
                 for rule, rows in _queries(reader, source, path, keys):
-                    places = f"{number} AS source, {len(files)} AS file, {key_rules.index(rule)} AS key_rule"
+                    places = f"{number} AS source, {len(files) - 1} AS file, {key_rules.index(rule)} AS key_rule"
                     queries.append(f"SELECT {places}, r.* FROM ({rows}) AS r")
-            files.append(OptOutFile(name, number))
         with engine.blaming(f"{source.label}: cannot be read", "Check its files, and its `where:` and `columns:`."):
             for first in range(0, len(queries), READ_TOGETHER):
                 kept.append(engine.keep("opt_outs", " UNION ALL ".join(queries[first : first + READ_TOGETHER])))
-    relation = engine.view("opt_outs", " UNION ALL ".join(f"SELECT * FROM {part}" for part in kept))
-    return OptOutRows(relation, files, key_rules)
+    everything = " UNION ALL ".join(f"SELECT * FROM {part}" for part in kept)
+    return OptOutRows(f"({everything}) AS opt_outs", files, key_rules)
 
 
 def _keys(reader: Sources, source: OptOuts, path: Path | None, people: People) -> list[tuple[KeyRule, list[str]]]:

@@ -175,8 +175,16 @@ def test_a_source_that_cannot_work_stops_the_run(match, table, settings, message
         match(["1"], {"out.csv": table}, SOURCE | settings)
 
 
-def test_a_source_may_be_allowed_to_be_empty(match):
+def test_a_source_may_be_allowed_to_be_empty(match, tmp_path):
     assert match(["1"], {"out.csv": {"id": []}}, may_be_empty=True)[0] == []
+    (tmp_path / "out.csv").write_bytes(b"")
+    assert match(["1"], {}, may_be_empty=True)[0] == []
+    with pytest.raises(InputError, match="is empty"):
+        match(["1"], {})
+
+
+def test_no_sources_stop_nobody(match):
+    assert match(["1"], {}, [])[0] == []
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

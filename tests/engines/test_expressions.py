@@ -1,6 +1,8 @@
+import pyarrow as pa
 import pytest
 
 from propensity import InputError
+from propensity.engines.duck import DuckEngine
 from propensity.engines.expressions import Expression
 from tests.support import dataset_of, log_workspace, save
 
@@ -67,3 +69,52 @@ def test_a_rule_that_cannot_work_says_why(tmp_path, rule, message):
     )
     with pytest.raises(InputError, match=message):
         dataset_of(workspace)
+
+
+CELLS = pa.table(
+    {
+        "name": list("abcde"),
+        "x": [9.0, 0.0, -4.0, float("nan"), float("inf")],
+        "n": [2, 0, -1, 1, None],
+        "word": ["Yes", "no", "", " ", None],
+        "written": ["1", "0", "nan", "inf", "x"],
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("rule", "kept"),
+    [
+        ("x > 5", "a"),
+        ("NOT (x > 5)", "bc"),
+        ("x <> 0", "ac"),
+        ("x IS NULL", "de"),
+        ("COALESCE(x, 7) = 7", "de"),
+        ("10 / n > 1", "ad"),
+        ("n / n <> 5", "acd"),
+        ("1 / (1 / n) <> 5", "acd"),
+        ("x % n <> 5", "ac"),
+        ("10 // n <> 1", "acd"),
+        ("SQRT(x) <> 1", "ab"),
+        ("LN(n) <> 1", "ad"),
+        ("LOG(2, n) = 1", "a"),
+        ("POW(x, 0.5) <> 1", "ab"),
+        ("POW(n, -1) <> 7", "acd"),
+        ("EXP(x * 1000) >= 0", "bc"),
+        ("TRY_CAST(written AS DOUBLE) <> 0", "a"),
+        ("word <> 'no'", "a"),
+        ("word NOT IN ('no', 'never')", "a"),
+        ("word NOT LIKE 'n%'", "a"),
+        ("word IS NULL", "cde"),
+        ("word = ''", "cde"),
+        ("word NOT IN ('', 'NO')", "a"),
+        ("n <> ''", "abcd"),
+        ("MD5(name) = '0cc175b9c0f1b6a831c399e269772661'", "a"),
+        ("SHA256(n) LIKE '6b86b273ff34fce1%'", "d"),
+    ],
+)
+def test_what_has_no_value_is_unknown(rule, kept):
+    condition = Expression(rule, "eligible").condition(lambda name: (name, CELLS.schema.field(name).type))
+    with DuckEngine() as engine:
+        rows = engine.rows(f"SELECT name FROM {engine.table('cells', CELLS)} WHERE {condition} ORDER BY 1")
+    assert "".join(name for (name,) in rows) == kept
