@@ -9,7 +9,7 @@ from propensity.monitoring.checkup import Checkup, check_champions, load_champio
 from propensity.monitoring.remedies import Action, apply_remedies
 from propensity.reporting.pages import write_index, write_with_json
 from propensity.store.layout import Layout
-from propensity.targeting.source import CandidateSource
+from propensity.targeting.candidates.source import CandidateSource
 from propensity.warehouse.warehouse import Warehouse
 
 

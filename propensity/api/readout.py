@@ -14,7 +14,7 @@ from propensity.store.layout import Layout
 from propensity.store.ledger import Ledger
 from propensity.tables.files import open_files
 from propensity.tables.typed import TypedReader
-from propensity.targeting.source import CandidateSource
+from propensity.targeting.candidates.source import CandidateSource
 from propensity.warehouse.warehouse import Warehouse
 
 

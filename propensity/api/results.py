@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from propensity.checking.findings import Finding
 from propensity.dataset.results import TrainingTable as TrainingTable
 from propensity.registry.results import Comparison as Comparison
 from propensity.registry.results import ModelVersion as ModelVersion
@@ -40,7 +41,9 @@ class ProductScores:
     customers: int = 0
     rows: int = 0
     selected: int = 0
-    unseen: dict[str, float] = field(default_factory=dict)
+    unseen: dict[str, float] = field(default_factory=dict)  # by column, the share of rows with a new category
+    inside_cutoff: int = 0
+    left_off: dict[str, int] = field(default_factory=dict)  # customers with a score whom a rule stops in every channel
 
 
 @dataclass
@@ -68,15 +71,6 @@ class ProductsAdded:
 
     files: list[Path]
     notes: list[str]
-
-
-@dataclass
-class Finding:
-    """One thing that `check` looked at."""
-
-    level: Literal["ok", "warning", "late", "error"]
-    subject: str
-    message: str
 
 
 @dataclass

@@ -79,7 +79,7 @@ class Workspace:
     def assemble(self, *products: Names, date: str | Date) -> results.Assembly:
         """Save a day's scoring data, with only the columns that the champions use."""
         from propensity.api.score import assemble
-        from propensity.targeting.source import CandidateSource
+        from propensity.targeting.candidates.source import CandidateSource
 
         return assemble(self.path, _names(*products), CandidateSource.of(self.path, None, date, {}), self.progress)
 
@@ -90,23 +90,19 @@ class Workspace:
         date: str | Date | None = None,
         out: AnyPath | None = None,
         assembled: bool = False,
+        scores: AnyPath | None = None,
         **dialect: str | None,
     ) -> results.Scores:
-        """Write each customer's probability, and whether it is inside the cutoff.
+        """Write each customer's probability, and whether the cutoff and the rules select them.
 
-        With `assembled`, from what `assemble` saved for the same products and date.
+        With `assembled`, from what `assemble` saved for the same products and date. With `scores`, the rules are
+        applied to probabilities that exist already.
         """
         from propensity.api.score import score
-        from propensity.targeting.source import CandidateSource
+        from propensity.targeting.candidates.source import CandidateSource
 
-        return score(
-            self.path,
-            _names(*products),
-            CandidateSource.of(self.path, table, date, dialect),
-            out,
-            assembled,
-            self.progress,
-        )
+        source = CandidateSource.of(self.path, table, date, dialect, scores)
+        return score(self.path, _names(*products), source, out, assembled, self.progress)
 
     def target_list(
         self,
@@ -120,32 +116,26 @@ class Workspace:
         top: int | str | None = None,
         share: float | str | None = None,
         keep: Names = (),
+        scores: AnyPath | None = None,
         **dialect: str | None,
     ) -> results.TargetList:
         """Write one product's ranked list. `recall`, `lift`, `top` or `share` replaces the spec's cutoff."""
         from propensity.api.score import make_list
-        from propensity.targeting.source import CandidateSource
+        from propensity.targeting.candidates.source import CandidateSource
 
         rule = {"recall": recall, "lift": lift, "top": top, "share": share}
-        return make_list(
-            self.path,
-            product,
-            CandidateSource.of(self.path, table, date, dialect),
-            out,
-            rule,
-            _names(keep),
-            self.progress,
-        )
+        source = CandidateSource.of(self.path, table, date, dialect, scores)
+        return make_list(self.path, product, source, out, rule, _names(keep), self.progress)
 
     def campaign(
         self, name: str, *, scores: AnyPath | None = None, commit: bool = False, **dialect: str | None
     ) -> results.CampaignRun:
         """Decide who gets which product in which channel. It is a draft until `commit` records it in the ledger."""
-        from propensity.api.campaign import run_campaign
-        from propensity.targeting.source import CandidateSource
+        from propensity.api.campaign import campaign
+        from propensity.targeting.candidates.source import CandidateSource
 
-        return run_campaign(
-            self.path, name, CandidateSource.of(self.path, scores, None, dialect), commit, self.progress
+        return campaign(
+            self.path, name, CandidateSource.of(self.path, None, None, dialect, scores), commit, self.progress
         )
 
     def why(self, campaign: str, *id: str) -> results.Story:
@@ -165,7 +155,7 @@ class Workspace:
     ) -> results.ExperimentReadout:
         """Each arm of an experiment run elsewhere against its control. The outcome is yes or no, or money."""
         from propensity.api.readout import read_table
-        from propensity.targeting.source import CandidateSource
+        from propensity.targeting.candidates.source import CandidateSource
 
         return read_table(self.path, CandidateSource.of(self.path, table, None, dialect), arm, control, outcome)
 
@@ -179,7 +169,7 @@ class Workspace:
     ) -> results.Monitoring:
         """Each champion's drift and live quality, with a verdict that `retrain` acts on."""
         from propensity.api.monitor import monitor
-        from propensity.targeting.source import CandidateSource
+        from propensity.targeting.candidates.source import CandidateSource
 
         return monitor(
             self.path, _names(*products), CandidateSource.of(self.path, table, date, dialect), retrain, self.progress

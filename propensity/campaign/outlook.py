@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from propensity.campaign.allocation import Allocation
-from propensity.campaign.board import STAGES
 from propensity.campaign.plan import CONTACT, CONTROL, EXPLORE, Planner
 from propensity.campaign.problem import Limit
 from propensity.campaign.sums import Sums, sent
@@ -19,7 +18,7 @@ Z_POWER = 0.8416212335729143  # 80%
 
 def outlook(planner: Planner, allocation: Allocation, sums: Sums) -> Outlook:
     contacts = sent(sums.offers)
-    channels = [str(name or "") for name in planner.boards.channels]
+    channels = [str(name or "") for name in planner.matrices.channels]
 
     def totals(cells: Any) -> Totals:
         return Totals(
@@ -30,7 +29,7 @@ def outlook(planner: Planner, allocation: Allocation, sums: Sums) -> Outlook:
         )
 
     products = {}
-    for at, name in enumerate(planner.boards.products):
+    for at, name in enumerate(planner.matrices.products):
         by_arm = sums.offers[:, at].sum(axis=1)
         *stopped, not_chosen = sums.stopped[at].tolist()
         fates = {"not chosen": not_chosen, "sent": int(sent(by_arm)), "held as a control": int(by_arm[CONTROL])}
@@ -40,13 +39,13 @@ def outlook(planner: Planner, allocation: Allocation, sums: Sums) -> Outlook:
             expected_recall=float(sent(sums.probabilities)[at].sum() / possible) if possible else None,
             detectable_uplift=_detectable(by_arm, sums.offers[:, at], sums.probabilities[:, at]),
             by_channel=dict(zip(channels, contacts[at].tolist(), strict=True)),
-            funnel=dict(zip(STAGES[:-1], stopped, strict=True)) | fates,
+            funnel=dict(zip(planner.matrices.stages[:-1], stopped, strict=True)) | fates,
         )
     value = float(sums.values[CONTACT].sum())
     bound = max(allocation.bound, value)
     return Outlook(
         **dict(totals(...)),
-        customers=planner.boards.parts.rows,
+        customers=planner.matrices.parts.rows,
         customers_contacted=int(sent(sums.customers)),
         controls=int(sums.customers[CONTROL]),
         explored=int(sums.customers[EXPLORE]),

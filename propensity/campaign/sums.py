@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from propensity.campaign.board import STAGES
 from propensity.campaign.plan import ARMS, CONTACT, EXPLORE, Plan
 from propensity.campaign.problem import NOTHING
 from propensity.evaluation.ranking import Floats
@@ -14,6 +13,8 @@ from propensity.evaluation.ranking import Floats
 
 @dataclass(frozen=True)
 class Sums:
+    """The totals of one part's plan, or of all."""
+
     # These four are by arm, product and channel.
     offers: NDArray[np.int64]
     probabilities: Floats
@@ -26,9 +27,10 @@ class Sums:
     random: float
 
     @classmethod
-    def of(cls, plan: Plan, stages: NDArray[np.int8]) -> Self:
-        board, offers = plan.board, (plan.customers, plan.products, plan.channels)
-        shape = len(ARMS), *board.inside.shape[1:]
+    def of(cls, plan: Plan, stage_count: int) -> Self:
+        stages = plan.matrix.stages
+        matrix, offers = plan.matrix, (plan.customers, plan.products, plan.channels)
+        shape = len(ARMS), *matrix.inside.shape[1:]
         groups = np.ravel_multi_index((plan.arms[plan.customers], *offers[1:]), shape)
 
         def total(amounts: Floats | None) -> NDArray[Any]:
@@ -36,19 +38,19 @@ class Sums:
 
         best = np.zeros(stages.shape)
         for channel in range(shape[2]):
-            np.fmax(best, board.probabilities[:, :, channel], out=best)
+            np.fmax(best, matrix.probabilities[:, :, channel], out=best)
         # An explore offer may go to someone outside the cutoff.
-        stops = stages + np.arange(shape[1], dtype=np.int32) * len(STAGES)
-        size = shape[1] * len(STAGES)
+        stops = stages + np.arange(shape[1], dtype=np.int32) * stage_count
+        size = shape[1] * stage_count
         stopped = np.bincount(stops.ravel(), minlength=size) - np.bincount(stops[offers[:2]], minlength=size)
         return cls(
             total(None),
-            total(board.probabilities[offers]),
-            total(board.gains[offers]),
+            total(matrix.probabilities[offers]),
+            total(matrix.gains[offers]),
             total(plan.values),
             np.bincount(plan.arms[np.unique(plan.customers)], minlength=len(ARMS)),
-            best.sum(axis=0, where=stages > 1),
-            stopped.reshape(shape[1], len(STAGES)),
+            best.sum(axis=0, where=matrix.in_audience),
+            stopped.reshape(shape[1], stage_count),
             *_baselines(plan),
         )
 
@@ -72,7 +74,7 @@ def _baselines(plan: Plan) -> tuple[float, float]:
             if not count:
                 continue
             values = problem.values(slice(None), product, channel)
-            random += count * values[plan.permitted[:, product, channel] & problem.counted].mean()
+            random += count * values[plan.matrix.permitted[:, product, channel] & problem.counted].mean()
             rows = np.flatnonzero(problem.open[:, product, channel] & free)
             top = rows[np.argpartition(-values[rows], count - 1)[:count]] if count < len(rows) else rows
             free[top] = False

@@ -22,6 +22,7 @@ app.add_typer(cf.app, name="cf")
 Out = Annotated[Path, typer.Option(metavar="FILE", help=".csv, .parquet or .xlsx.")]
 Products = Annotated[list[str] | None, typer.Argument(metavar="[PRODUCT]...", help="All, if left out.")]
 Table = Annotated[Path | None, typer.Option(metavar="FILE", help="The customers to score.")]
+ScoresFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Use these scores instead of the models.")]
 Day = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="The day of the contact.")]
 
 
@@ -123,6 +124,7 @@ def score(
     context: typer.Context,
     products: Products = None,
     table: Table = None,
+    scores: ScoresFile = None,
     date: Day = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help=".csv, .parquet or .xlsx; else in scores/.")] = None,
     assembled: Annotated[bool, typer.Option("--assembled", help="From what `assemble` saved.")] = False,
@@ -132,7 +134,7 @@ def score(
     run(
         context,
         lambda workspace: workspace.score(
-            products or (), table=table, date=date, out=out, assembled=assembled, **dialect(context)
+            products or (), table=table, date=date, out=out, assembled=assembled, scores=scores, **dialect(context)
         ),
         show.scored,
     )
@@ -145,6 +147,7 @@ def target_list(
     product: str,
     out: Out,
     table: Table = None,
+    scores: ScoresFile = None,
     date: Day = None,
     recall: Annotated[str | None, typer.Option(metavar="R", help="Keep this share of sales, such as 0.9.")] = None,
     lift: Annotated[str | None, typer.Option(metavar="L", help="Respond this many times as well as average.")] = None,
@@ -154,7 +157,7 @@ def target_list(
     as_json: AsJson = False,
 ) -> None:
     """Write one product's ranked target list, with reasons."""
-    given = {"recall": recall, "lift": lift, "top": top, "share": share, **dialect(context)}
+    given = {"recall": recall, "lift": lift, "top": top, "share": share, "scores": scores, **dialect(context)}
     run(
         context,
         lambda workspace: workspace.target_list(product, out=out, table=table, date=date, keep=keep or (), **given),
@@ -167,7 +170,7 @@ def target_list(
 def campaign(
     context: typer.Context,
     name: str,
-    scores: Annotated[Path | None, typer.Option(metavar="FILE", help="Use these scores instead of the models.")] = None,
+    scores: ScoresFile = None,
     commit: Annotated[bool, typer.Option("--commit", help="Record the lists as sent. This is final.")] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -46,9 +46,11 @@ def built(result: results.Build) -> None:
 
 def scored(result: results.Scores) -> None:
     for product in result.products:
-        typer.echo(f"{product.product}: {product.rows:,} scores, {product.selected:,} inside the cutoff")
+        typer.echo(f"{product.product}: {product.rows:,} scores, {product.selected:,} selected")
         for reason, count in product.left_out.items():
-            typer.echo(f"  Left out, {reason}: {count:,}")
+            typer.echo(f"  Not scored, {reason}: {count:,}")
+        for reason, count in product.left_off.items():
+            typer.echo(f"  Left off, {reason}: {count:,}")
     notes(result.notes)
     typer.echo(f"Wrote {near(result.path)}")
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from propensity.audience.eligibility import keep_ineligible, keep_owners
+from propensity.audience.people import People
 from propensity.audience.population import Customers, some_of
 from propensity.audience.sales import COMMON_REPEATS
-from propensity.audience.standing import CANDIDATE, keep_standing
 from propensity.dataset.from_ledger import NO_CONTACT, Exposed, weigh_by_inclusion
 from propensity.dataset.from_table import feature_column, typed_features
 from propensity.dataset.labels import Labels, days_of, label_rows, response_days
@@ -141,8 +142,12 @@ class LogDatasets:
             if (key := (day, size, repr((product.contacts, product.purchases)))) not in self._watched:
                 everyone = some_of(self._customers.on_days(product, [day], scoring=True), size)
                 self._watched[key] = engine.keep("watched", f"SELECT *, 0 AS position FROM ({everyone}) AS w")
-            standing = keep_standing(self._warehouse, self._watched[key], day, labelled.name, product)
-            queries.append(f"SELECT customer, day FROM {standing} WHERE standing = {CANDIDATE}")
+            people = People("the customers", self._watched[key], day, self._warehouse.company.customer_id)
+            query = f"SELECT s.customer, s.day FROM {people.relation} AS s"
+            for keep_left_out in (keep_ineligible, keep_owners):
+                if left_out := keep_left_out(self._warehouse, people, labelled.name, product):
+                    query += f" ANTI JOIN {left_out} ON s.customer = {left_out}.customer"
+            queries.append(query)
         return engine.view("audience", " UNION ALL ".join(queries))
 
     def check_enough(self, labelled: Labelled) -> None:

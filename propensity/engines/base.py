@@ -1,7 +1,7 @@
 """What an engine does. All logic is SQL and functions of Arrow batches, written once for every engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -62,8 +62,14 @@ class Engine(ABC):
         """Kept. `transform` may run in another process, on batches of any size and in any order."""
 
     @abstractmethod
+    def stream(self, work: Callable[[int], T], numbers: Sequence[int]) -> Iterable[T]:
+        """The results of `work`, in order. It may run in another process, and more than once.
+
+        A distributed engine holds all the results at once, so there they must be small.
+        """
+
     def each(self, work: Callable[[int], T], numbers: Sequence[int]) -> list[T]:
-        """The small results of `work`, which may run in another process, and more than once."""
+        return list(self.stream(work, numbers))
 
     @abstractmethod
     def batches(self, query: str) -> Iterator[pa.Table]:

@@ -101,8 +101,8 @@ class DuckEngine(Engine):
             self._load(f"INSERT INTO {name} FROM arriving", rows.cast(schema))
         return name
 
-    def each(self, work: Callable[[int], T], numbers: Sequence[int]) -> list[T]:
-        return list(in_threads(work, numbers))
+    def stream(self, work: Callable[[int], T], numbers: Sequence[int]) -> Iterator[T]:
+        return in_threads(work, numbers)
 
     def batches(self, query: str) -> Iterator[pa.Table]:
         with self._cursor() as cursor:

@@ -3,6 +3,7 @@
 The parts are files in the engine's scratch folder, so any worker can take any part, and take it again after a failure.
 """
 
+import pickle
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ from propensity.engines.base import Engine
 
 @dataclass(frozen=True)
 class Parts:
+    """A folder of files for each part, and which positions each part has."""
+
     folder: Path
     rows: int
     size: int  # of each part but the last
@@ -36,14 +39,28 @@ class Parts:
         """Deal out the rows of a query by their `position`."""
         engine.write(f"SELECT *, position // {self.size} AS part FROM ({query}) AS q", self.folder / name, by="part")
 
+    def spread_files(self, name: str, part: int | str = "*") -> list[Path]:
+        return sorted((self.folder / name).glob(f"part={part}/*.parquet"))
+
     def read(self, name: str, part: int, columns: list[str] | None = None) -> tuple[NDArray[np.int64], pa.Table]:
         """In no order, with each row's place in the part. If the part got no rows, the table has no columns."""
-        files = sorted((self.folder / name / f"part={part}").glob("*.parquet"))
+        files = self.spread_files(name, part)
         if not files:
             return np.empty(0, np.int64), pa.table({})
         wanted = None if columns is None else ["position", *columns]
         rows = pa.concat_tables(pq.ParquetFile(file).read(wanted, use_threads=False) for file in files)
         return rows["position"].to_numpy().astype(np.int64) - part * self.size, rows
+
+    def read_span(self, name: str, span: range) -> tuple[NDArray[np.int64], pa.Table]:
+        """Like `read`, for positions that need not be those of one part. Places count from the span's start."""
+        parts = range(span.start // self.size, -(-span.stop // self.size))
+        tables = [rows for part in parts if len(rows := self.read(name, part)[1])]
+        if not tables:
+            return np.empty(0, np.int64), pa.table({})
+        rows = pa.concat_tables(tables)
+        places = rows["position"].to_numpy().astype(np.int64) - span.start
+        inside = (places >= 0) & (places < len(span))
+        return (places, rows) if inside.all() else (places[inside], rows.filter(inside))
 
     def write(self, name: str, part: int, rows: pa.Table) -> None:
         with _renamed(self.folder / name / f"{part}.parquet") as draft:
@@ -51,6 +68,15 @@ class Parts:
 
     def written(self, name: str) -> list[Path]:
         return sorted((self.folder / name).glob("*.parquet"), key=lambda file: int(file.stem))
+
+    def stash(self, name: str, part: int, value: object) -> None:
+        """Only this command's own workers read it back."""
+        with _renamed(self.folder / name / f"{part}.pickle") as draft, draft.open("wb") as file:
+            pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
+
+    def unstash(self, name: str, part: int) -> Any:
+        with (self.folder / name / f"{part}.pickle").open("rb") as file:
+            return pickle.load(file)
 
     def save(self, part: int, arrays: Mapping[str, NDArray[Any]]) -> None:
         for name, array in arrays.items():

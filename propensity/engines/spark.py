@@ -140,7 +140,7 @@ class SparkEngine(Engine):
         self._kept.append(name)
         return name
 
-    def each(self, work: Callable[[int], T], numbers: Sequence[int]) -> list[T]:
+    def stream(self, work: Callable[[int], T], numbers: Sequence[int]) -> list[T]:
         if list(numbers) in ([], [0]):  # so little is not worth a job
             return [work(number) for number in numbers]
         tasks = self._spark.range(0, len(numbers), 1, len(numbers))

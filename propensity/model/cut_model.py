@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from propensity.evaluation.cutoffs import CutoffCurve
 from propensity.evaluation.ranking import Floats
 from propensity.model.model import Model
+from propensity.specs.channels import channel_key
 from propensity.specs.company import Company
 from propensity.specs.errors import InputError, listing
 from propensity.specs.product import Cutoff, Product
@@ -32,12 +33,9 @@ class CutModel:
     own_thresholds: Floats  # for each channel position, when rows come with a channel
 
     @property
-    def counts_rows(self) -> bool:
-        """Whether the cutoff is a number of rows, and so cannot be known one row at a time."""
-        return self.rule.rule in ("top", "share")
-
-    def size(self, candidates: int) -> int:
-        return min(self.rule.top or max(int((self.rule.share or 1) * candidates + 0.5), 1), candidates)
+    def origins(self) -> dict[str, tuple[str, str]]:
+        """For a model built from logs, each feature's table and its name there."""
+        return {name: (table, column) for name, (table, column) in self.model.origins.items()}
 
     @property
     def promise(self) -> float | None:
@@ -52,10 +50,12 @@ def make_cut_model(
         raise InputError(f'"{name}" has another `objective:` than its model. Run `propensity build {name}` first.')
     rule, where, slots = product.cutoff, f"products/{name}.yaml", len(model.calibration.curves)
     treated = [name for at, name in enumerate(model.channels) if at != model.control_position]
-    channels: list[str | None] = [*(product.channels or treated or ([] if product.table else company.channels))] or [
-        None
-    ]
-    positions = model.channel_positions(pa.array(channels, pa.string()))
+    # A model that knows no channels serves each of the company's. A table needs no channel where no rule tells them apart.
+    unnamed = product.table and not company.has_rules_by_channel
+    channels: list[str | None] = [*(product.channels or treated or ([] if unnamed else company.channels))] or [None]
+    spelt_in_model = {channel_key(name): name for name in model.channels}
+    spellings = [name if name in model.channels else spelt_in_model.get(channel_key(name), name) for name in channels]
+    positions = model.channel_positions(pa.array(spellings, pa.string()))
     if (
         model.channel
         and product.channels

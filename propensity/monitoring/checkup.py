@@ -21,7 +21,7 @@ from propensity.specs.errors import InputError, LateDataError
 from propensity.specs.product import Product
 from propensity.store.layout import Layout
 from propensity.store.models import Versions
-from propensity.targeting.source import CandidateSource
+from propensity.targeting.candidates.source import CandidateSource
 from propensity.training.carry_over import expected_recall
 from propensity.warehouse.logs import day_date, day_number
 from propensity.warehouse.warehouse import Warehouse

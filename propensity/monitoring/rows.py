@@ -1,8 +1,8 @@
 """The rows that the monitor looks at, read and scored as `score` would."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,18 @@ from propensity.dataset.sample import Sample
 from propensity.dataset.target import is_response
 from propensity.evaluation.ranking import Floats
 from propensity.model.cut_model import CutModel
-from propensity.scoring.assembled import origins_of
-from propensity.scoring.on_date import OnDate
-from propensity.scoring.population import Batch, Population
-from propensity.scoring.predict import predict
 from propensity.specs.product import Product
 from propensity.tables.memory import MemoryTable
 from propensity.tables.table import stack
 from propensity.tables.typed import TypedReader
-from propensity.targeting.audiences import table_population
-from propensity.targeting.source import CandidateSource
+from propensity.targeting.candidates.batches import Batch, BatchReader
+from propensity.targeting.candidates.in_file import open_batches
+from propensity.targeting.candidates.on_date import DayCandidates
+from propensity.targeting.candidates.source import CandidateSource
+from propensity.targeting.context import RuleContext
+from propensity.targeting.lineup import Offering
+from propensity.targeting.scores import predict
+from propensity.targeting.stops import evaluate, outside_audience
 from propensity.warehouse.warehouse import Warehouse
 
 WATCHED_CUSTOMERS = 20_000
@@ -52,22 +54,27 @@ class CustomersOnDay:
     """A sample of one day's customers, assembled once for all products."""
 
     def __init__(self, warehouse: Warehouse, day: date, products: list[tuple[CutModel, Product]]) -> None:
-        self._on_date = OnDate(warehouse, day, products, most=WATCHED_CUSTOMERS)
+        offerings = [Offering.of(model.name, product, warehouse.company, model) for model, product in products]
+        self._candidates = DayCandidates(warehouse, offerings, day, most=WATCHED_CUSTOMERS)
+        self._candidates.prepare(outside_audience(evaluate(RuleContext(self._candidates), audience_only=True)))
 
     def eligible_for(self, cut_model: CutModel, product: Product) -> WatchedCustomers:
-        return _watched(cut_model, self._on_date.population(cut_model, self._on_date.own_rows(cut_model, product)))
+        names = [offering.name for offering in self._candidates.offerings]
+        return _watched(cut_model, self._candidates.batches(names.index(cut_model.name)))
 
 
 def label_recent(logs: LogDatasets, cut_model: CutModel, product: Product, first_day: int, today: int) -> bool:
     """Whether there are contacts from `first_day` on whose windows have closed."""
-    return bool(logs.add_recent(cut_model.name, product, origins_of(cut_model), first_day, today, LIVE_DAYS))
+    return bool(logs.add_recent(cut_model.name, product, cut_model.origins, first_day, today, LIVE_DAYS))
 
 
 def score_recent(logs: LogDatasets, cut_model: CutModel) -> LiveRows:
     """The contacts that `label_recent` found, each in the channel that it really had."""
     sample, cells, days = logs.cells(cut_model.name)
     reader = TypedReader(MemoryTable("The feature tables", cells.append_column("date", days.cast(pa.date32()))))
-    scored = Population(reader, cut_model.model, [], "date", own_arms=True).map(partial(predict, cut_model))
+    scored = BatchReader(reader, cut_model.model, [], "date", reads_arms=True).map(
+        lambda _, batch: predict(cut_model, batch)
+    )
     return LiveRows(np.concatenate([part.probabilities[0] for part in scored]), sample, int(days.to_numpy().min()))
 
 
@@ -75,18 +82,18 @@ def read_table(
     warehouse: Warehouse, cut_model: CutModel, product: Product, source: CandidateSource
 ) -> tuple[WatchedCustomers, LiveRows | None]:
     """A newer table's rows, and their outcomes if it has them."""
-    population = table_population(warehouse, cut_model, product, source)
+    population = open_batches(warehouse, Offering.of(cut_model.name, product, warehouse.company, cut_model), source)
     outcomes = _table_outcomes(cut_model, product, population)
-    return _watched(cut_model, population), outcomes
+    return _watched(cut_model, population.map(lambda _, batch: batch)), outcomes
 
 
-def _table_outcomes(cut_model: CutModel, product: Product, population: Population) -> LiveRows | None:
+def _table_outcomes(cut_model: CutModel, product: Product, population: BatchReader) -> LiveRows | None:
     spec = product.table
     target = population.reader.table.lookup(spec.target) if spec else None
     if not spec or not target or spec.other_products or (cut_model.model.channel and not population.has_channels):
         return None
 
-    def outcomes(batch: Batch) -> pa.Table:
+    def outcomes(number: int, batch: Batch) -> pa.Table:
         labels = is_response(batch.cells[target], spec.positive)
         return pa.table({"label": labels, "probability": predict(cut_model, batch).probabilities[0]})
 
@@ -97,11 +104,10 @@ def _table_outcomes(cut_model: CutModel, product: Product, population: Populatio
     return LiveRows(rows["probability"].to_numpy(), sample, None)
 
 
-def _watched(cut_model: CutModel, population: Population) -> WatchedCustomers:
+def _watched(cut_model: CutModel, batches: Iterable[Batch]) -> WatchedCustomers:
     names = [feature.name for feature in cut_model.model.features if feature.name != cut_model.model.channel]
-    batches = list(
-        population.map(lambda batch: (batch.features.select(names), np.broadcast_to(batch.days, len(batch.rows))))
-    )
-    return WatchedCustomers(
-        stack([features for features, _ in batches], names), np.concatenate([days for _, days in batches])
-    )
+    features, days = [], [np.empty(0, np.int32)]
+    for batch in batches:
+        features.append(batch.features.select(names))
+        days.append(np.broadcast_to(batch.days, len(batch.rows)))
+    return WatchedCustomers(stack(features, names), np.concatenate(days))

@@ -118,7 +118,7 @@ def _cutoff(cut_model: CutModel, held_out: HeldOutFigures | None) -> CutoffFigur
 
 
 def _inside(rows: HeldOut, ranking: Ranking, cut_model: CutModel) -> Floats:
-    if cut_model.counts_rows:
+    if cut_model.rule.counts_rows:
         assert cut_model.depth is not None
         return np.clip((cut_model.depth - ranking.shares[:-1]) / np.diff(ranking.shares), 0, 1)[ranking.steps]
     return (rows.probabilities >= cut_model.own_thresholds[rows.channels]).astype(float)

@@ -48,6 +48,16 @@ class Company(Spec):
         """A company that lists no channels uses them all."""
         return not self.channels or channel_key(name) in map(channel_key, self.channels)
 
+    @property
+    def has_rules_by_channel(self) -> bool:
+        """Whether someone may be contacted in one channel and not in another."""
+        is_reach_limited = any(channel and channel.reachable for channel in self.channels.values())
+        return is_reach_limited or any(source.channel for source in self.opt_outs)
+
+    @property
+    def has_contact_rules(self) -> bool:
+        return bool(self.has_rules_by_channel or self.opt_outs or self.frequency_cap or self.holdout or self.customers)
+
     @field_validator("timezone")
     @classmethod
     def _timezone(cls, name: str) -> str:

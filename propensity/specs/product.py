@@ -58,6 +58,14 @@ class Cutoff(Spec):
         return next(iter(self._given()), "recall")
 
     @property
+    def counts_rows(self) -> bool:
+        """Whether it is a number of customers, and so cannot be known one row at a time."""
+        return self.rule in ("top", "share")
+
+    def size(self, candidates: int) -> int:
+        return min(self.top or max(int((self.share or 1) * candidates + 0.5), 1), candidates)
+
+    @property
     def promised_recall(self) -> float:
         return self.recall or 0.9
 

@@ -12,7 +12,7 @@ from propensity.specs.loading import Document
 from propensity.specs.product import Product
 
 COMPANY_FILE = "propensity.yaml"
-LOG_KEYS = ("codes", "response_days", "repeat_after_days", "eligible")
+LOG_KEYS = ("codes", "response_days", "repeat_after_days")
 MAX_NAME_BYTES = 200
 _RESERVED = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d|campaigns|index\.html")
 

@@ -1,24 +1,32 @@
 """A model as MLflow loads it: its own folder and the terms of its offer, with no pickle."""
 
 import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from propensity.audience.eligibility import can_be_owned
 from propensity.model.cut_model import make_cut_model
 from propensity.model.files import load_model
 from propensity.model.model import Model
-from propensity.scoring.population import Population
-from propensity.scoring.scores import Tally, stream_scores
 from propensity.specs.company import Company
 from propensity.specs.product import Product
 from propensity.specs.source import Place
+from propensity.store.layout import Layout
 from propensity.tables import codes
 from propensity.tables.atomic import read_json, write_json
 from propensity.tables.memory import MemoryTable
 from propensity.tables.typed import TypedReader
+from propensity.targeting.candidates.batches import BatchReader
+from propensity.targeting.candidates.in_file import FileCandidates
+from propensity.targeting.delivery.scores_table import ScoresTable
+from propensity.targeting.lineup import Offering
+from propensity.targeting.pipeline import screen, today
+from propensity.targeting.rules import UNCHECKED
+from propensity.warehouse.warehouse import Warehouse
 
 TERMS = "terms.json"
 
@@ -36,6 +44,8 @@ def pack(folder: Path, version: Path, name: str, product: Product, company: Comp
         "ids": [table.id] if table and table.id else company.customer_id,
         "date": table.date if table else "date",
         "missing": table.missing if table else {},
+        # The rules need the workspace's files, which a served model does not have.
+        "has_rules": bool(company.has_contact_rules or product.eligible or can_be_owned(product)),
     }
     write_json(folder / TERMS, terms)
     return terms
@@ -53,19 +63,24 @@ def signature(model: Model, terms: dict[str, Any]) -> Any:
     inputs: list[Any] = [ColSpec(AnyType(), name, required=name in needed) for name in (*needed, *optional)]
     outputs = {"product": "string", "channel": "string", "probability": "double", "selected": "boolean"}
     outputs |= {"uplift": "double"} if model.predicts_uplift else {}
+    outputs |= {"inside_cutoff": "boolean", "left_off": "string"}
     return ModelSignature(
-        Schema(inputs), Schema([ColSpec(kind, name, required=name != "channel") for name, kind in outputs.items()])
+        Schema(inputs),
+        Schema([ColSpec(kind, name, required=name not in ("channel", "left_off")) for name, kind in outputs.items()]),
     )
 
 
-class Scorer:
+class ServedModel:
+    """What MLflow calls to score a data frame."""
+
     def __init__(self, folder: Path) -> None:
         self._terms = terms = read_json(folder / TERMS)
         product, company = (
             Product.model_validate(terms["product"]),
             Company.model_validate({"channels": terms["channels"]}),
         )
-        self._cut_model = make_cut_model(terms["name"], 0, load_model(folder), product, company)
+        cut_model = make_cut_model(terms["name"], 0, load_model(folder), product, company)
+        self._offering = Offering.of(terms["name"], product, company, cut_model)
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """The rows that `score --table` would write."""
@@ -76,11 +91,16 @@ class Scorer:
         )
         ids = self._terms["ids"] if all(map(table.lookup, self._terms["ids"])) else []
         reader = TypedReader(table, Place.model_construct(missing=self._terms["missing"]))
-        population = Population(reader, self._cut_model.model, ids, self._terms["date"], may_be_empty=True)
-        scores = pa.concat_tables(stream_scores(self._cut_model, population, Tally(self._cut_model.name)))
-        return pa.table([codes.plain(column) for column in scores.columns], scores.column_names).to_pandas()
+        batches = BatchReader(reader, self._offering.scoring_model.model, ids, self._terms["date"], may_be_empty=True)
+        with tempfile.TemporaryDirectory() as folder, Warehouse(Layout(Path(folder))) as warehouse:
+            candidates = FileCandidates(warehouse, self._offering, batches, today(warehouse))
+            scores = pa.concat_tables(ScoresTable([screen(candidates, lambda stage: None)]).batches())
+        frame = pa.table([codes.plain(column) for column in scores.columns], scores.column_names).to_pandas()
+        if self._terms.get("has_rules"):
+            return frame.assign(selected=False, left_off=frame["left_off"].fillna(UNCHECKED))
+        return frame
 
 
-def _load_pyfunc(path: str) -> Scorer:
+def _load_pyfunc(path: str) -> ServedModel:
     """MLflow looks for this name."""
-    return Scorer(Path(path))
+    return ServedModel(Path(path))

@@ -184,14 +184,14 @@ class Sources:
         """What the engine can read as it is."""
         if self._is_catalogue(place):
             table = place.table or getattr(place, "name", "")
-            return self._aliased(place, self.engine.catalogue("catalogue", str(place.bd_name), table))
+            return self.aliased(place.label, self.engine.catalogue("catalogue", str(place.bd_name), table))
         files = [] if place.url or place.types or place.missing else self._files(place, only)
         if not files or any(file.suffix.lower() not in PARQUET_SUFFIXES for file in files):
             return None
         folders = partition_values(files[0], place.label, self.layout.root)
         with self.engine.blaming(f"{place.label}: is not whole Parquet", "Copy or export it again."):
-            return self._aliased(
-                place, self.engine.parquet("files", files, files[0].parents[len(folders)] if folders else None)
+            return self.aliased(
+                place.label, self.engine.parquet("files", files, files[0].parents[len(folders)] if folders else None)
             )
 
     def _read(self, place: Place, needs: Needs, only: Only | None) -> Relation:
@@ -211,7 +211,7 @@ class Sources:
             self.notes += [note for note in reader.table.notes if note not in self.notes]
         with suppress(OSError):
             path.touch()
-        return self._aliased(place, self.engine.parquet("staged", [path]))
+        return self.aliased(place.label, self.engine.parquet("staged", [path]))
 
     def _digest(self, place: Place, only: Only | None) -> str:
         if isinstance(only, Path):
@@ -220,12 +220,12 @@ class Sources:
             self._digests[key] = place_digest(self.layout, place)
         return self._digests[key]
 
-    def _aliased(self, place: Place, relation: str) -> Relation:
+    def aliased(self, label: str, relation: str) -> Relation:
         stored = self.engine.schema(relation).names
         aliases = ["position" if name == POSITION else f"c{number}" for number, name in enumerate(stored)]
         selects = ", ".join(f"{sql.quote(name)} AS {alias}" for name, alias in zip(stored, aliases, strict=True))
-        named = dict(zip(column_names(stored, place.label), aliases, strict=True))
+        named = dict(zip(column_names(stored, label), aliases, strict=True))
         order = named.pop(POSITION, "")
         return Relation(
-            self.engine, place.label, self.engine.view("source", f"SELECT {selects} FROM {relation}"), named, order
+            self.engine, label, self.engine.view("source", f"SELECT {selects} FROM {relation}"), named, order
         )

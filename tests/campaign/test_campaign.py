@@ -301,7 +301,7 @@ def test_parts_change_nothing_and_a_count_cuts_alike_in_scores_lists_and_campaig
         assert own["expected_recall"] == pytest.approx(in_parts.outlook["products"][name]["expected_recall"])
 
     scores = pd.read_parquet(telecom.score("video", date="2026-03-01").path)
-    best = scores.groupby("customer_id").probability.max().sort_values(ascending=False)
+    best = scores[scores.left_off.isna()].groupby("customer_id").probability.max().sort_values(ascending=False)
     top = set(scores.customer_id[scores.selected])
     assert len(top) == 700
     assert best[list(top)].min() == best.iloc[699]
@@ -313,7 +313,6 @@ def test_parts_change_nothing_and_a_count_cuts_alike_in_scores_lists_and_campaig
     assert offers.inside_cutoff.nunique() == 2
     assert offers.inside_cutoff.equals(offers.selected)
 
-    edit_yaml(telecom.path / "propensity.yaml", channels=None, opt_outs=None, frequency_cap=None, holdout=None)
     listed = pd.read_parquet(telecom.target_list("video", date="2026-03-01", out=telecom.path / "list.parquet").path)
     assert set(listed.customer_id) == top
     assert listed.probability.tolist() == best[:700].tolist()

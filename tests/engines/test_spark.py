@@ -14,11 +14,10 @@ import pandas as pd
 import pytest
 
 from propensity import InputError
+from propensity.affinity.features import fits
 from propensity.campaign import partitions
 from propensity.engines.parts import Parts
 from propensity.engines.spark import SparkEngine
-from propensity.scoring import distributed
-from propensity.warehouse import affinity
 from tests.support import dataset_of, edit_yaml, free_port, log_workspace, require, save, wait_for_port, write_yaml
 from tests.warehouse.test_time_properties import check_against_reference
 
@@ -72,9 +71,8 @@ def test_the_same_rows_labels_splits_and_features(telecom):
 
 def test_the_same_model_scores_list_and_campaign(telecom, monkeypatch):
     monkeypatch.setattr(partitions, "PART_CUSTOMERS", 2500)
-    monkeypatch.setattr(affinity, "PART_EVENTS", 4000)
-    monkeypatch.setattr(affinity, "FITTED_EVENTS", 2500)
-    monkeypatch.setattr(distributed, "INSPECTED_ROWS", 500)
+    monkeypatch.setattr(fits, "PART_EVENTS", 4000)
+    monkeypatch.setattr(fits, "FITTED_EVENTS", 2500)
     fetched, loaded = (
         spy(monkeypatch, SparkEngine, "fetch", lambda rows, _: len(rows)),
         spy(monkeypatch, Parts, "load", lambda _, part, name: part),

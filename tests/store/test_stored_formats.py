@@ -19,7 +19,8 @@ def stored(request, tmp_path):
 
 def test_a_stored_model_gives_the_scores_it_gave_then(stored):
     now = stored.score(table=stored.path / "customers.csv", out=stored.path / "now.csv")
-    pd.testing.assert_frame_equal(pd.read_csv(now.path), pd.read_csv(stored.path / "scores.csv"), rtol=1e-6)
+    then = pd.read_csv(stored.path / "scores.csv").rename(columns={"selected": "inside_cutoff"})
+    pd.testing.assert_frame_equal(pd.read_csv(now.path)[list(then)], then, rtol=1e-6)
     assert [version.version for version in stored.list_models().versions] == [1]
 
 
@@ -31,5 +32,8 @@ def test_a_stored_ledger_still_explains_itself_and_counts_toward_the_cap(stored)
     write_yaml(stored.path / "campaigns" / "next.yaml", {"date": "2026-03-10", "control": 0})
     again = pd.concat(pd.read_csv(path) for path in stored.campaign("next", scores=stored.path / "scores.csv").lists)
     held_out = pd.read_csv(stored.path / "lists" / "march" / "control" / "held_out.csv")
-    assert set(again.id) >= set(held_out.id) != set()
-    assert not set(again.id) & set(sent.id)
+    assert len(again) > 0
+    assert len(held_out) == 11
+    assert not set(again.id) & {*sent.id, *held_out.id}
+    assert stored.why("next", str(first.id)).products["offer"] == "at the frequency cap"
+    assert stored.why("next", str(held_out.id[0])).products["offer"] == "a control of an earlier campaign"

@@ -17,7 +17,7 @@ def fresh():
 
 def test_rows_keep_their_order_and_channel_whatever_the_columns_order(built, fresh):
     scores = scores_of(built, fresh)
-    assert list(scores) == ["id", "product", "channel", "probability", "selected"]
+    assert list(scores) == ["id", "product", "channel", "probability", "selected", "inside_cutoff", "left_off"]
     assert scores[["id", "channel"]].equals(fresh[["id", "channel"]])
     other = fresh.iloc[:, ::-1].assign(extra="x", channel=fresh.channel.str.upper() + " ", visits=fresh.visits * 1.0)
     pd.testing.assert_frame_equal(
@@ -103,7 +103,7 @@ def test_a_profit_cutoff_uses_each_channels_cost(built, fresh):
     edit_product(built, margin=10, cost=0.5)
     write_yaml(built.path / "propensity.yaml", {"channels": {"Call": {"cost": 3}}})
     scores = scores_of(built, fresh)
-    assert scores.selected.equals(scores.probability * 10 >= np.where(scores.channel == "call", 3, 0.5))
+    assert scores.inside_cutoff.equals(scores.probability * 10 >= np.where(scores.channel == "call", 3, 0.5))
 
 
 def test_responders_repeats_and_rows_without_an_id_are_left_off_and_counted(built, fresh):

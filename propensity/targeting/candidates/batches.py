@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Batch:
+    """Some rows, typed for one model."""
+
     rows: NDArray[np.int64]  # positions in the table
     ids: pa.Table
     features: pa.Table  # with the channel, if the table has it
@@ -32,14 +34,16 @@ class Batch:
 
 
 @dataclass
-class Population:
+class BatchReader:
+    """A table's rows, as one model needs them."""
+
     reader: TypedReader
     model: Model
     id_columns: Sequence[str]  # as the spec spells them; none means row numbers
     date_column: str | None = None
     as_of: date | None = None
     may_be_empty: bool = False
-    own_arms: bool = False
+    reads_arms: bool = False  # the rows are an experiment's, each to be scored in the arm that it got
     _notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -55,8 +59,8 @@ class Population:
             )
         self._columns = {name: table.find(name, "the model") for name in needed}
         # An experiment's arm says what a customer got then, not what to offer now.
-        if model.channel and (self.own_arms or not model.control) and (own := table.lookup(model.channel)):
-            self._columns[model.channel] = own
+        if model.channel and (self.reads_arms or not model.control) and (column := table.lookup(model.channel)):
+            self._columns[model.channel] = column
         self._ids = {name: table.find(name, "the id") for name in self.id_columns}
         self._date = table.lookup(self.date_column) if self.date_column and not self.as_of else None
         self._needs_days = model.dated and any(feature.kind == "date" or feature.trend for feature in model.features)
@@ -83,30 +87,26 @@ class Population:
     def id_names(self) -> list[str]:
         return list(self._ids) or ["row"]
 
-    def map(
-        self, work: Callable[[Batch], T], extra: Sequence[str] = (), only: NDArray[Any] | None = None
-    ) -> Iterator[T]:
-        """Apply `work` to each batch, in order. `only` is an ascending choice of rows."""
+    def map(self, work: Callable[[int, Batch], T], extra: Sequence[str] = ()) -> Iterator[T]:
+        """Apply `work` to each batch and its number, in order. The batch's cells have the `extra` columns too."""
+        table = self.reader.table
         wanted = [*self._columns.values(), *self._ids.values(), *([self._date] if self._date else []), *extra]
+        wanted = list(dict.fromkeys(wanted)) or table.columns[:1]
 
-        def numbered() -> Iterator[tuple[int, pa.Table]]:
+        def with_first_rows() -> Iterator[tuple[int, pa.Table]]:
             first = 0
-            for cells in self.reader.table.batches(list(dict.fromkeys(wanted)) or self.reader.table.columns[:1]):
-                if len(cells):
-                    yield first, cells
+            for cells in filter(len, table.batches(wanted)):
+                yield first, cells
                 first += len(cells)
             if not first and not self.may_be_empty:
-                raise InputError(f"{self.reader.table.name}: has a header and no rows. Export it again.")
+                raise InputError(f"{table.name}: has a header and no rows. Export it again.")
             if not first:
-                yield 0, self.reader.table.read(list(dict.fromkeys(wanted)))
+                yield 0, table.read(wanted)
 
-        return in_threads(lambda item: work(self.typed(*item, only)), numbered())
+        return in_threads(lambda item: work(item[0], self.typed(*item[1])), enumerate(with_first_rows()))
 
-    def typed(self, first: int, cells: pa.Table, only: NDArray[Any] | None = None) -> Batch:
+    def typed(self, first: int, cells: pa.Table) -> Batch:
         rows = np.arange(first, first + len(cells))
-        if only is not None:
-            rows = only[slice(*np.searchsorted(only, [first, first + len(cells)]))]
-            cells = cells.take(rows - first)
         days = contact_days(self.reader, self._date, cells[self._date], first, self._needs_days) if self._date else None
         origin = pa.scalar(day_number(self.as_of), pa.float32()) if self.as_of else days
         features = {
@@ -129,17 +129,7 @@ class Population:
         return Batch(rows, pa.table(ids or {"row": rows + 1}), typed, on, cells)
 
 
-@dataclass(frozen=True)
-class Setting:
-    """What a worker needs to know to type some of a day's customers."""
-
-    day: date | None
-    timezone: str
-    ids: Sequence[str] = ()
-
-    def population(self, model: Model, rows: pa.Table) -> Population:
-        reader = TypedReader(MemoryTable("The feature tables", rows), timezone=self.timezone)
-        return Population(reader, model, self.ids, as_of=self.day, may_be_empty=True)
-
-    def typed(self, model: Model, rows: pa.Table) -> Batch:
-        return self.population(model, rows).typed(0, rows)
+def typed_batch(model: Model, rows: pa.Table, day: date, timezone: str) -> Batch:
+    """Some of a day's customers, as the feature tables gave them."""
+    reader = TypedReader(MemoryTable("The feature tables", rows), timezone=timezone)
+    return BatchReader(reader, model, (), as_of=day).typed(0, rows)

@@ -1,0 +1,67 @@
+"""Every customer, product and channel of a campaign, with its probability and whether it may be offered."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+
+from propensity.engines.parts import Parts
+from propensity.evaluation.ranking import Floats
+
+
+@dataclass(frozen=True)
+class OfferMatrix:
+    """One part of the customers."""
+
+    # By customer, product and channel.
+    probabilities: Floats  # NaN where there is no score
+    uplifts: Floats | None
+    inside: NDArray[np.bool_]  # the cutoff
+    permitted: NDArray[np.bool_]  # no rule stops it
+    # By customer and product.
+    stages: NDArray[np.int8]  # the furthest that any channel got
+    in_audience: NDArray[np.bool_]  # the product is for them, whether or not they may be contacted
+    # By customer and channel: what stands in its way, whatever the product.
+    barriers: NDArray[np.int8]
+    # By product and channel: how the product's model numbers that channel.
+    model_channels: NDArray[np.int32]
+
+    @property
+    def gains(self) -> Floats:
+        return self.probabilities if self.uplifts is None else self.uplifts
+
+
+@dataclass(frozen=True)
+class OfferMatrices:
+    """A matrix for each part. Customers are in the order of a hash of their id, so that ties fall at random."""
+
+    parts: Parts
+    products: list[str]
+    channels: list[str | None]
+    has_uplifts: bool
+    stages: list[str]  # their names; the last is that of an offer that could be chosen
+
+    @property
+    def cells(self) -> tuple[int, int]:
+        return len(self.products), len(self.channels)
+
+    def blank(self, customers: int) -> OfferMatrix:
+        shape = customers, *self.cells
+        return OfferMatrix(
+            probabilities=np.full(shape, np.nan),
+            uplifts=np.full(shape, np.nan) if self.has_uplifts else None,
+            inside=np.zeros(shape, bool),
+            permitted=np.zeros(shape, bool),
+            stages=np.zeros(shape[:2], np.int8),
+            in_audience=np.zeros(shape[:2], bool),
+            barriers=np.zeros((customers, len(self.channels)), np.int8),
+            model_channels=np.zeros(self.cells, np.int32),
+        )
+
+    def save(self, part: int, matrix: OfferMatrix) -> None:
+        self.parts.save(part, {name: array for name, array in vars(matrix).items() if array is not None})
+
+    def load(self, part: int) -> OfferMatrix:
+        names = [field.name for field in fields(OfferMatrix) if field.name != "uplifts"]
+        uplifts = self.parts.load(part, "uplifts") if self.has_uplifts else None
+        return OfferMatrix(uplifts=uplifts, **{name: self.parts.load(part, name) for name in names})

@@ -1,1 +1,0 @@
-"""A population streamed through models into scores and ranked lists."""

@@ -1,0 +1,133 @@
+"""A campaign: the whole pipeline, from candidates to its files and its record."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from propensity.campaign.offers import OfferMatrices
+from propensity.campaign.outlook import outlook
+from propensity.campaign.plan import Planner, stated_limits
+from propensity.campaign.sums import Sums
+from propensity.dataset.labels import response_days
+from propensity.evaluation.ranking import Floats
+from propensity.specs.campaign import Campaign
+from propensity.specs.errors import InputError
+from propensity.specs.source import Source
+from propensity.store.campaign_record import CampaignRecord, ProductTerms
+from propensity.store.fingerprints import source_digest
+from propensity.store.layout import COMPANY_FILE, Layout
+from propensity.store.ledger import Ledger
+from propensity.targeting.candidates.base import check_column_names
+from propensity.targeting.candidates.source import CandidateSource
+from propensity.targeting.choice import BARRIERS, allocate_offers, offer_matrices
+from propensity.targeting.delivery.campaign_files import LIST_COLUMNS, write_files, write_part
+from propensity.targeting.lineup import Offering, lineup_for
+from propensity.targeting.pipeline import Progress, open_candidates, screen
+from propensity.warehouse.warehouse import Warehouse
+
+
+def run_campaign(
+    warehouse: Warehouse, ledger: Ledger, name: str, source: CandidateSource, commit: bool, progress: Progress
+) -> CampaignRecord:
+    layout, where = warehouse.layout, f"campaigns/{name}.yaml"
+    spec = layout.campaign(name)
+    lineup = lineup_for(layout, tuple(spec.products), source, for_campaign=True)
+    progress("finding the customers")
+    [candidates] = open_candidates(warehouse, lineup, source, shuffled=True)
+    offerings = candidates.offerings
+    check_column_names(candidates.id_names, LIST_COLUMNS)
+    planner, about_costs = _planner(layout, spec, offerings, offer_matrices(candidates), where)
+
+    screened = screen(candidates, progress, campaign=name)
+    allocation, tallies = allocate_offers(screened, planner, where)
+    progress("writing the lists")
+    sums = Sums.join(list(candidates.visit(partial(write_part, planner, allocation))))
+
+    about_scores = [
+        note for offering, tally in zip(offerings, tallies, strict=True) for note in tally.notes(offering.name)
+    ]
+    record = CampaignRecord(
+        campaign=name,
+        date=spec.date,
+        committed=commit,
+        spec=spec.model_dump(mode="json"),
+        objective=offerings[0].product.objective,
+        customer_id=candidates.id_names,
+        channels=planner.matrices.channels,
+        costs=planner.costs.tolist(),
+        stages=planner.matrices.stages,
+        barriers=BARRIERS,
+        products={offering.name: _terms(offering) for offering in offerings},
+        inputs=_input_digests(layout, source),
+        outlook=outlook(planner, allocation, sums),
+        notes=list(
+            dict.fromkeys([*lineup.notes, *screened.notes, *about_scores, *about_costs, *warehouse.sources.notes])
+        ),
+    )
+    with ledger.writing(record) as folder:
+        record.lists = write_files(candidates.engine, folder, planner.matrices, candidates.id_names, spec.format)
+    return record
+
+
+def _planner(
+    layout: Layout, spec: Campaign, offerings: Sequence[Offering], matrices: OfferMatrices, where: str
+) -> tuple[Planner, list[str]]:
+    for offering in offerings:
+        if offering.product.margin is None:
+            raise InputError(
+                f"{layout.where(offering.name)}: a campaign needs the profit on one sale. Add a line such as `margin: 12`."
+            )
+    objectives = {offering.product.objective: offering.name for offering in offerings}
+    if len(objectives) > 1:
+        raise InputError(
+            f'{where}: "{objectives["uplift"]}" is valued by uplift and "{objectives["response"]}" by response, and '
+            "the two cannot be compared. List products of one kind under `products:`."
+        )
+    # A product that was skipped keeps to its maximum by itself.
+    skipped = set(layout.spec_files("products")) - set(matrices.products)
+    volume = {name: limits for name, limits in spec.volume.items() if name not in skipped or limits.min}
+    spec, cap = spec.model_copy(update={"volume": volume}), layout.company.frequency_cap
+    margins = np.array([offering.product.margin for offering in offerings], float)
+    costs, notes = _costs(layout, spec, offerings, matrices.channels)
+    most_offers = min(spec.offers_per_customer, cap.contacts) if cap else spec.offers_per_customer
+    return Planner(matrices, spec, margins, costs, stated_limits(spec, matrices, costs, where), most_offers), notes
+
+
+def _costs(
+    layout: Layout, spec: Campaign, offerings: Sequence[Offering], channels: Sequence[str | None]
+) -> tuple[Floats, list[str]]:
+    costs, notes = [], []
+    product_costs = {offering.product.cost for offering in offerings}
+    agreed_cost = next(iter(product_costs)) if len(product_costs) == 1 else None
+    for channel in channels:
+        declared = layout.company.channel(channel)
+        cost = declared.cost if declared and declared.cost is not None else agreed_cost
+        if cost is None and (spec.budget is not None or any(product_costs)):
+            raise InputError(
+                f"{COMPANY_FILE}: this campaign needs each channel's cost. Add `channels: {{{channel or 'sms'}: {{cost: 0.04}}}}`."
+            )
+        if cost is None:
+            notes.append(f"{COMPANY_FILE} gives no cost for {channel or 'a contact'}, so it counts as free.")
+        costs.append(cost or 0.0)
+    return np.array(costs), notes
+
+
+def _terms(offering: Offering) -> ProductTerms:
+    product, cut_model = offering.product, offering.cut_model
+    terms = ProductTerms(
+        codes=product.codes or [offering.name], margin=product.margin or 0, response_days=response_days(product)
+    )
+    if cut_model is None:
+        return terms
+    promise = None if offering.is_uplift else cut_model.promise
+    return terms.model_copy(update={"model": cut_model.version, "promised_recall": promise})
+
+
+def _input_digests(layout: Layout, source: CandidateSource) -> dict[str, str]:
+    company = layout.company
+    sources: dict[str, Source | None] = {"scores": source.file_source()} if source.scores else {}
+    sources |= {f"opt_outs {at + 1}" if at else "opt_outs": opt_outs for at, opt_outs in enumerate(company.opt_outs)}
+    sources |= {name: getattr(company, name) for name in ("customers", "contacts", "purchases")}
+    sources |= {} if source.scores else layout.feature_tables
+    return {name: source_digest(layout, spec) for name, spec in sources.items() if spec and not spec.bd_name}

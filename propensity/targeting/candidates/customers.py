@@ -1,0 +1,107 @@
+"""Candidates that the engine holds, with a row for each customer."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from propensity.audience.people import People
+from propensity.campaign.partitions import part_size
+from propensity.engines.base import Engine
+from propensity.engines.parts import Parts
+from propensity.engines.sql import KEY_SEPARATOR
+from propensity.specs.errors import InputError
+from propensity.tables import codes
+from propensity.tables.table import name_key
+from propensity.targeting.candidates.base import Candidates, Part, Rows, T
+
+CUSTOMER_ROWS = "customers"  # the name, among the parts' files, of the one with a row for each customer
+
+
+def id_columns(keys: codes.Cells, names: Sequence[str]) -> dict[str, codes.Cells]:
+    if len(names) == 1:
+        return {names[0]: keys}
+    parts = pc.split_pattern(keys, KEY_SEPARATOR, max_splits=len(names) - 1)
+    return {name: pc.list_element(parts, at) for at, name in enumerate(names)}
+
+
+class CustomerPart(Part):
+    """Some customers, read from the files that the engine dealt out."""
+
+    def __init__(self, files: Parts, id_names: Sequence[str], kept_aliases: dict[str, str], number: int) -> None:
+        self.number, self.span = number, files.span(number)
+        self._files, self._id_names, self._kept_aliases = files, id_names, kept_aliases
+
+    @cached_property
+    def _customers(self) -> pa.Table:
+        places, customers = self._files.read(CUSTOMER_ROWS, self.number)
+        order = np.empty_like(places)
+        order[places] = np.arange(len(places))
+        return customers.take(order).combine_chunks()
+
+    @cached_property
+    def ids(self) -> pa.Table:
+        return pa.table(id_columns(self._customers["customer"], self._id_names))
+
+    def keys(self, rows: Rows) -> pa.Array:
+        return codes.plain(self._customers["customer"].take(rows))
+
+    def kept(self, rows: Rows) -> dict[str, pa.Array]:
+        return {name: codes.plain(self._customers[alias].take(rows)) for name, alias in self._kept_aliases.items()}
+
+
+class CustomerCandidates(Candidates):
+    """The base of a day's customers, and of those in a file of scores."""
+
+    _people: People
+    _keep: Sequence[str]
+
+    @property
+    def engine(self) -> Engine:
+        return self.warehouse.engine
+
+    @property
+    def is_distributed(self) -> bool:
+        return self.engine.is_distributed
+
+    @property
+    def people(self) -> People:
+        return self._people
+
+    @cached_property
+    def scratch(self) -> Parts:
+        cells = len(self.offerings) * max(len(self.channels), 1)
+        return Parts(self.engine.folder("candidates"), self.engine.count(self.people.relation), part_size(cells))
+
+    def _part_opener(self) -> Callable[[int], Part]:
+        """It is sent to the workers. Candidates that are scored have one."""
+        raise NotImplementedError
+
+    def visit(self, work: Callable[[Part], T], numbers: Sequence[int] | None = None) -> Iterable[T]:
+        wanted = self.scratch.numbers if numbers is None else numbers
+        return self.engine.stream(partial(_visit, self._part_opener(), work), wanted)
+
+    @cached_property
+    def _kept_aliases(self) -> dict[str, str]:
+        ids = {name_key(name) for name in self.id_names}
+        names = [name for name in dict.fromkeys(self._keep) if name_key(name) not in ids]
+        return {name: f"keep{at}" for at, name in enumerate(names)}
+
+    def _with_kept(self, query: str, names: Sequence[str]) -> str:
+        """The query's rows with these columns of `customers`, as they are written there."""
+        customers, engine = self.warehouse.customers, self.engine
+        if not names:
+            return query
+        if not customers:
+            raise InputError(f'--keep "{names[0]}" needs a `customers:` table in propensity.yaml to take it from.')
+        columns = customers.with_texts(names).attach(self.people.spine, names).relation
+        if engine.count(columns) > engine.count(f"(SELECT DISTINCT id FROM {columns}) AS ids"):
+            customers.check_keys([self.people.day])
+        selects = "".join(f", k.f{at} AS {self._kept_aliases[name]}" for at, name in enumerate(names))
+        return f"SELECT s.*{selects} FROM ({query}) AS s LEFT JOIN {columns} AS k ON k.id = s.customer"
+
+
+def _visit(open_part: Callable[[int], Part], work: Callable[[Part], T], number: int) -> T:
+    return work(open_part(number))

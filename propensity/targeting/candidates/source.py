@@ -1,0 +1,68 @@
+"""Where a command is to take its candidates from."""
+
+from dataclasses import dataclass
+from datetime import date
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from propensity.specs.errors import InputError
+from propensity.specs.fields import parse_day
+from propensity.specs.loading import validate
+from propensity.specs.source import Dialect, Source
+from propensity.store.fingerprints import digest
+from propensity.store.layout import Layout
+
+AnyPath = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class CandidateSource:
+    """The rows of a table, the customers in a file of scores, or else the company's customers on the day."""
+
+    table: Path | None
+    day: date | None
+    dialect: Dialect
+    scores: Path | None = None
+    assembled: Path | None = None  # the folder in which `assemble` saved the day's customers
+
+    @classmethod
+    def of(
+        cls,
+        root: Path,
+        table: AnyPath | None,
+        day: str | date | None,
+        dialect: dict[str, Any],
+        scores: AnyPath | None = None,
+    ) -> Self:
+        if table is not None and scores is not None:
+            raise InputError("Give either --table, to score its rows, or --scores, to use scores that exist.")
+        return cls(
+            _located(root, table),
+            None if day is None else parse_day(day, Layout(root).company.timezone),
+            validate(Dialect, dialect, "The options"),
+            _located(root, scores),
+        )
+
+    @property
+    def file(self) -> Path | None:
+        return self.table or self.scores
+
+    def file_stem(self, wanted: tuple[str, ...]) -> str:
+        """A name for what is made from this source. Scoring one product must not replace the scores of the others."""
+        stem = self.file.name.split(".")[0] if self.file else str(self.day or "holdings")
+        if len(wanted) > 1:
+            return f"{stem}-{digest(sorted(wanted))[:8]}"
+        return "-".join([stem, *wanted])
+
+    def file_source(self, **inherited: Any) -> Source:
+        """The file as a spec would describe it. The options that the user gave come before inherited ones."""
+        return Source.model_construct(path=str(self.file), **inherited | self.dialect.model_dump(exclude_unset=True))
+
+
+def _located(root: Path, given: AnyPath | None) -> Path | None:
+    """A relative path is looked for in the current folder, and then in the workspace."""
+    if given is None:
+        return None
+    path = Path(given).expanduser()
+    return path.absolute() if path.exists() or not (root / path).exists() else root / path

@@ -1,0 +1,118 @@
+"""The scores table: a row for each score, with what the rules and the cutoff made of it."""
+
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from propensity.specs.errors import InputError
+from propensity.tables.atomic import atomic_folder
+from propensity.tables.export import export
+from propensity.tables.table import BATCH_ROWS, name_key
+from propensity.targeting.candidates.base import Part, check_column_names
+from propensity.targeting.cutoff import Judge, Verdicts
+from propensity.targeting.pipeline import Screened
+from propensity.targeting.rules import PERMITTED, RULE_NAMES
+from propensity.targeting.tally import Tally
+
+SCORE_COLUMNS = ("product", "channel", "probability", "selected")
+VERDICT_COLUMNS = ("inside_cutoff", "left_off")
+
+
+def constant(text: str, rows: int) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [text], safe=False)
+
+
+def _table(ids: pa.Table, product: str, verdicts: Verdicts, with_uplift: bool) -> pa.Table:
+    scores, (channels, candidates) = verdicts.scores, verdicts.codes.shape
+    has_score = ~np.isnan(scores.probabilities.T.ravel())
+    cells = slice(None) if has_score.all() else np.flatnonzero(has_score)
+
+    def column(values: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(values, (channels, candidates)).T.ravel()[cells]
+
+    if channels > 1 or not has_score.all():
+        ids = ids.take(column(np.arange(candidates)))
+    codes = column(verdicts.codes)
+    columns = {
+        "product": constant(product, len(codes)),
+        "channel": scores.channel_column(column(scores.channels)),
+        "probability": column(scores.probabilities),
+        "selected": column(verdicts.selected),
+    }
+    if with_uplift:
+        columns["uplift"] = pa.nulls(len(codes), pa.float64()) if scores.uplifts is None else column(scores.uplifts)
+    columns["inside_cutoff"] = column(verdicts.inside)
+    is_permitted = codes == PERMITTED
+    if is_permitted.all():
+        columns["left_off"] = pa.nulls(len(codes), pa.dictionary(pa.int8(), pa.string()))
+    else:
+        columns["left_off"] = pa.DictionaryArray.from_arrays(codes, RULE_NAMES, mask=is_permitted, safe=False)
+    return pa.table([*ids.columns, *columns.values()], [*ids.column_names, *columns])
+
+
+def _tables(judge: Judge, id_names: list[str], with_uplift: bool, part: Part) -> tuple[list[pa.Table], list[Tally]]:
+    tables, tallies, ids = [], [], part.ids.rename_columns(id_names)
+    for offering, verdicts in zip(judge.stops.offerings, judge.verdicts(part), strict=True):
+        tables.append(_table(ids, offering.name, verdicts, with_uplift))
+        tallies.append(Tally.of(verdicts))
+    return tables, tallies
+
+
+def _write_part(
+    judge: Judge, id_names: list[str], with_uplift: bool, folder: Path, part: Part
+) -> tuple[Path, list[Tally]]:
+    tables, tallies = _tables(judge, id_names, with_uplift, part)
+    export(tables, path := folder / f"part-{part.number:05}.parquet")
+    return path, tallies
+
+
+class ScoresTable:
+    """The scores of several runs, one after another. `tallies` fills as they are written."""
+
+    def __init__(self, runs: Sequence[Screened]) -> None:
+        self._runs, self.id_names = runs, runs[0].candidates.id_names
+        if len({tuple(map(name_key, run.candidates.id_names)) for run in runs}) > 1:
+            raise InputError("These products have different id columns, so they cannot share a file. Score each alone.")
+        check_column_names(self.id_names, (*SCORE_COLUMNS, *VERDICT_COLUMNS))
+        offerings = [offering for run in runs for offering in run.candidates.offerings]
+        self._with_uplift = any(offering.is_uplift for offering in offerings)
+        self.tallies = {offering.name: Tally() for offering in offerings}
+
+    def _add(self, run: Screened, tallies: Iterable[Tally]) -> None:
+        for offering, tally in zip(run.candidates.offerings, tallies, strict=True):
+            self.tallies[offering.name] += tally
+
+    def _written_by_workers(self, run: Screened) -> Iterator[Path]:
+        write = partial(
+            _write_part, run.judge, self.id_names, self._with_uplift, run.candidates.engine.folder("scores")
+        )
+        for path, tallies in run.candidates.visit(write):
+            self._add(run, tallies)
+            yield path
+
+    def batches(self) -> Iterator[pa.Table]:
+        for run in self._runs:
+            if run.candidates.is_distributed:
+                for path in self._written_by_workers(run):
+                    yield pq.read_schema(path).empty_table()
+                    yield from map(pa.table, pq.ParquetFile(path).iter_batches(BATCH_ROWS))
+                continue
+            for tables, tallies in run.candidates.visit(partial(_tables, run.judge, self.id_names, self._with_uplift)):
+                self._add(run, tallies)
+                yield from tables
+
+    def write(self, path: Path) -> None:
+        """A cluster's Parquet is a folder of parts. Everything else is one file, which passes through this process."""
+        is_folder = path.suffix.lower() == ".parquet" and not path.is_file()
+        if not (is_folder and len(self._runs) == 1 and self._runs[0].candidates.is_distributed):
+            export(self.batches(), path, self.id_names)
+            return
+        with atomic_folder(path) as draft:
+            for part in self._written_by_workers(self._runs[0]):
+                shutil.move(part, draft)
+            (draft / "_SUCCESS").touch()

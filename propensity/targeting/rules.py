@@ -1,0 +1,165 @@
+"""Who may be contacted: one ordered list of rules, for every command. A row keeps the first rule that stops it.
+
+A rule that cannot be worked out raises an error. None is ever skipped.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from propensity.audience.conditions import evaluate_rules
+from propensity.audience.draws import drawn_below
+from propensity.audience.eligibility import can_be_owned, eligible_rule, keep_ineligible, keep_owners
+from propensity.audience.history import check_log, open_controls
+from propensity.audience.population import Customers
+from propensity.consent.opt_outs import match_opt_outs
+from propensity.engines.expressions import Expression
+from propensity.specs.channels import channel_key
+from propensity.specs.errors import LateDataError
+from propensity.store.fingerprints import digest, source_digest
+from propensity.store.layout import COMPANY_FILE
+from propensity.targeting.context import RuleContext
+from propensity.targeting.scores import FURTHER_ROWS, NO_ID, OWNS_IT, RESPONDED, UNSELECTED
+from propensity.warehouse.logs import day_number
+from propensity.warehouse.matching import check_match
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """Some of those whom a rule stops. With neither a product nor a channel, it stops every offer to them."""
+
+    query: str  # of `position`
+    product: int | None = None  # its place in the lineup
+    channel: int | None = None  # its place among the candidates' channels
+
+
+@dataclass(frozen=True)
+class ContactRule:
+    """One reason not to contact someone."""
+
+    name: str  # as `left_off`, `why` and the funnel give it
+    # Without this, the rule applies only where the scores themselves are marked with its name.
+    find: Callable[[RuleContext], Iterable[Stopped]] | None = None
+
+
+def _former_customers(context: RuleContext) -> Iterator[Stopped]:
+    """A file may be days old, and people leave meanwhile."""
+    warehouse, customers = context.warehouse, context.warehouse.customers
+    if not customers or context.candidates.are_todays_customers:
+        return
+    people = context.identified("`customers:`")
+    if (lateness := customers.lateness(context.candidates.day)) and lateness[0]:
+        raise LateDataError(f"{lateness[1]} Run this again when the data has arrived.")
+    check_match(warehouse.engine, people.side, warehouse.known_ids()[0])
+    present = Customers(warehouse).among(people.relation, [people.day])
+    yield Stopped(
+        f"SELECT e.position FROM {people.relation} AS e ANTI JOIN ({present}) AS t ON e.position = t.position"
+    )
+
+
+def _ineligible(context: RuleContext) -> Iterator[Stopped]:
+    for at, offering in enumerate(context.candidates.offerings):
+        rule = eligible_rule(context.warehouse, offering.name, offering.product)
+        if rule and context.must_judge(f"`eligible` of {offering.name}", str(offering.product.eligible), rule.columns):
+            ineligible = keep_ineligible(context.warehouse, context.people, offering.name, offering.product)
+            yield Stopped(context.with_other_rows(f"SELECT position FROM {ineligible}", latest_only=True), product=at)
+
+
+def _owners(context: RuleContext) -> Iterator[Stopped]:
+    for at, offering in enumerate(context.candidates.offerings):
+        product = offering.product
+        if product.purchases and can_be_owned(product):
+            people = context.identified("the owner rule")
+            share = check_log(context.warehouse, product.purchases, people, "the owner rule", product.repeat_after_days)
+            context.match_rates[product.purchases.label] = share
+            owners = keep_owners(context.warehouse, people, offering.name, product)
+            yield Stopped(f"SELECT position FROM {owners}", product=at)
+
+
+def _other_rows_of_responders(context: RuleContext) -> Iterator[Stopped]:
+    if context.candidates.shows_responses and (repeated := context.repeated_rows):
+        yield Stopped(context.with_other_rows(f"SELECT position FROM {repeated} WHERE has_responded"))
+
+
+def _unreachable(context: RuleContext) -> Iterator[Stopped]:
+    warehouse, rules = context.warehouse, {}
+    for at, channel in enumerate(context.candidates.channels):
+        if (spec := warehouse.company.channel(channel)) and spec.reachable:
+            rule = Expression(spec.reachable, f"{COMPANY_FILE}: channels.{channel}.reachable")
+            if context.must_judge(f"`reachable` of {channel_key(channel)}", spec.reachable, rule.columns):
+                rules[at] = rule
+    if not rules:
+        return
+    people, named = context.people, {f"reach{at}": rule for at, rule in rules.items()}
+    judged = evaluate_rules(warehouse, people.spine, named, warehouse.shared_feature_sources, people.file)
+    for at in rules:
+        unreachable = f"SELECT position FROM {judged} WHERE NOT reach{at}"
+        yield Stopped(context.with_other_rows(unreachable, latest_only=True), channel=at)
+
+
+def _opted_out(context: RuleContext) -> Iterator[Stopped]:
+    warehouse, sources = context.warehouse, []
+    for source in warehouse.company.opt_outs:
+        columns = [name for text in source.by.values() for name in Expression(text, source.label).columns]
+        state = digest(source.model_dump_json(), source_digest(warehouse.layout, source)) if columns else ""
+        if context.must_judge(f"the opt-outs in {source.label}", state, columns):
+            sources.append(source)
+    if not sources:
+        return
+    models = [offering.cut_model.model for offering in context.candidates.offerings if offering.cut_model]
+    trained_in = [channel for model in models for channel in model.channels]
+    matches = match_opt_outs(warehouse, context.people, sources, context.candidates.channels, other_channels=trained_in)
+    context.notes += matches.notes
+    context.opt_out_files += matches.files
+    for at, query in enumerate(matches.stopped):
+        yield Stopped(context.with_other_rows(query), channel=at)
+
+
+def _at_the_cap(context: RuleContext) -> Iterator[Stopped]:
+    if context.room_under_cap:
+        yield Stopped(f"SELECT position FROM {context.room_under_cap} WHERE room <= 0")
+
+
+def _held_out(context: RuleContext) -> Iterator[Stopped]:
+    if share := context.warehouse.company.holdout:
+        people = context.identified("`holdout:`")
+        yield Stopped(f"SELECT position FROM {people.relation} WHERE {drawn_below('customer', 'holdout', share)}")
+
+
+def _controls(context: RuleContext) -> Iterator[Stopped]:
+    """A control who is offered the product anyway makes the campaign look as if it had done nothing."""
+    day = day_number(context.candidates.day)
+    for at, offering in enumerate(context.candidates.offerings):
+        if controls := open_controls(context.warehouse, day, offering.name, offering.product, context.campaign):
+            people = context.identified("keeping a committed campaign's controls")
+            query = (
+                f"SELECT p.position FROM {people.relation} AS p SEMI JOIN ({controls}) AS c ON p.customer = c.customer"
+            )
+            yield Stopped(query, product=at)
+
+
+NO_SCORE, NOT_OFFERED, UNCHECKED = "no score", "channel not offered", "rules not checked"
+
+RULES = (
+    # The product is not for these at all. They do not count as sales that a list has missed.
+    ContactRule(NO_ID),
+    ContactRule("not a customer", _former_customers),
+    ContactRule("not eligible", _ineligible),
+    ContactRule(OWNS_IT, _owners),
+    ContactRule(RESPONDED, _other_rows_of_responders),
+    # It is for these, but they cannot have it now, or not in this channel.
+    ContactRule(NO_SCORE),
+    ContactRule(NOT_OFFERED),
+    ContactRule("not reachable", _unreachable),
+    ContactRule("opted out", _opted_out),
+    ContactRule("at the frequency cap", _at_the_cap),
+    ContactRule("in the lasting holdout", _held_out),
+    ContactRule("a control of an earlier campaign", _controls),
+    ContactRule(UNCHECKED),
+    ContactRule(UNSELECTED),
+    ContactRule(FURTHER_ROWS),
+)
+RULE_NAMES = [rule.name for rule in RULES]
+# A row's code is the place of the first rule that stops it, or else this.
+PERMITTED = len(RULES)
+# The product is for those whose code is this or more.
+IN_AUDIENCE = RULE_NAMES.index(NO_SCORE)

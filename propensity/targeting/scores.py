@@ -1,0 +1,158 @@
+"""One probability for each candidate, product and channel."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from propensity.evaluation.ranking import Floats
+from propensity.model.cut_model import CutModel
+from propensity.model.features import Bins, encode, spans
+from propensity.tables import codes
+from propensity.targeting.candidates.batches import Batch
+
+# Below these shares of rows, a change in the data is too small to mention.
+NEW_CATEGORY_SHARE = 0.01
+EMPTY_SHARE = 0.99
+# A column that was this empty in training is sparse by nature, not lost from the export.
+SPARSE_SHARE = 0.9
+
+# The rules that a candidate's own row can show to apply.
+NO_ID, OWNS_IT, RESPONDED = "no id", "owns it already", "already responded"
+UNSELECTED = "left off in the file of scores"
+FURTHER_ROWS = "further rows of the same customer"
+
+
+@dataclass(frozen=True)
+class InputCounts:
+    """How the scored rows differ from those of training, by feature."""
+
+    rows: int = 0
+    new_categories: Counter[str] = field(default_factory=Counter)
+    empty: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: Self) -> "InputCounts":
+        return InputCounts(self.rows + other.rows, self.new_categories + other.new_categories, self.empty + other.empty)
+
+    def new_category_shares(self) -> dict[str, float]:
+        return {name: count / self.rows for name, count in self.new_categories.items() if count}
+
+    def notes(self, product: str) -> list[str]:
+        notes = [
+            f'{product}: in {share:.0%} of the rows, "{name}" has a value that training never saw. '
+            "They were scored without it."
+            for name, share in self.new_category_shares().items()
+            if share >= NEW_CATEGORY_SHARE
+        ]
+        return notes + [
+            f'{product}: "{name}" is empty in {count / self.rows:.0%} of the rows. Check the export.'
+            for name, count in self.empty.items()
+            if count and count >= EMPTY_SHARE * self.rows
+        ]
+
+
+@dataclass(frozen=True)
+class PartScores:
+    """One product's scores for one part.
+
+    Arrays have a column for each candidate, and a row for each channel; or one row, if each came with their own.
+    """
+
+    probabilities: Floats  # NaN where there is no score
+    uplifts: Floats | None
+    inside: NDArray[np.bool_]  # the cutoff, where that is a threshold
+    channels: NDArray[np.int32]  # into `channel_names`; it may have one column that holds for all
+    channel_names: list[str | None]
+    model_channels: NDArray[np.int32]  # like `channels`, as the model numbers them
+    inputs: InputCounts = field(default_factory=InputCounts)
+    # By a rule's name, those whom their own rows show it to stop.
+    marked: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+
+    @classmethod
+    def blank(cls, channel_names: Sequence[str | None], candidates: int, with_uplifts: bool) -> Self:
+        shape, channels = (len(channel_names), candidates), np.arange(len(channel_names), dtype=np.int32)[:, None]
+        uplifts = np.full(shape, np.nan) if with_uplifts else None
+        return cls(np.full(shape, np.nan), uplifts, np.zeros(shape, bool), channels, list(channel_names), channels)
+
+    @property
+    def gains(self) -> Floats:
+        """What customers are ranked and cut by."""
+        return self.probabilities if self.uplifts is None else self.uplifts
+
+    def among(self, places: NDArray[np.int64], candidates: int) -> Self:
+        """These scores, given in every channel, at their places in a part whose other candidates have none."""
+        spread = self.blank(self.channel_names, candidates, self.uplifts is not None)
+        spread.probabilities[:, places] = self.probabilities
+        spread.inside[:, places] = self.inside
+        if spread.uplifts is not None:
+            spread.uplifts[:, places] = self.uplifts
+        return replace(spread, model_channels=self.model_channels, inputs=self.inputs)
+
+    def at(self, values: NDArray[Any], channel_rows: NDArray[Any], places: NDArray[Any]) -> NDArray[Any]:
+        """One of its arrays at these cells."""
+        return np.broadcast_to(values, self.inside.shape)[channel_rows, places]
+
+    def channel_column(self, channels: NDArray[np.int32]) -> pa.Array:
+        # Given a dictionary with repeats, Arrow's Parquet writer pads the file with whatever was in memory.
+        return pa.array(self.channel_names, pa.string()).dictionary_encode().take(channels)
+
+
+def predict(cut_model: CutModel, batch: Batch) -> PartScores:
+    model = cut_model.model
+    bins, new_categories = encode(model.features, batch.features, batch.days, later=model.channel)
+    inputs = InputCounts(len(batch.rows), Counter(new_categories))
+    for feature, span in zip(model.features, spans(model.features).values(), strict=True):
+        if feature.empty_share >= SPARSE_SHARE:
+            continue
+        if feature.kind != "category":
+            inputs.empty[feature.name] = inputs.rows - int(np.count_nonzero(bins[span]))
+        elif feature.name != model.channel:
+            inputs.empty[feature.name] = batch.features[feature.name].null_count
+    if model.channel and model.channel in batch.features.column_names:
+        return _in_own_channels(cut_model, bins, batch.features[model.channel], inputs)
+    return _in_every_channel(cut_model, bins, inputs)
+
+
+def _for_everyone(positions: NDArray[np.int32], rows: int) -> NDArray[np.int32]:
+    return np.broadcast_to(positions[:, None], (len(positions), rows))
+
+
+def _in_every_channel(cut_model: CutModel, bins: Bins, inputs: InputCounts) -> PartScores:
+    model, positions, uplifts = cut_model.model, cut_model.positions, None
+    if model.predicts_uplift:
+        with_control = np.append(positions, np.int32(model.control_position))
+        scored = model.probabilities(bins, _for_everyone(with_control, inputs.rows))
+        probabilities = scored[:-1]
+        uplifts = probabilities - scored[-1]
+    else:
+        probabilities = model.probabilities(bins, _for_everyone(positions, inputs.rows))
+    inside = (probabilities if uplifts is None else uplifts) >= cut_model.thresholds[:, None]
+    channels = np.arange(len(positions), dtype=np.int32)[:, None]
+    return PartScores(probabilities, uplifts, inside, channels, cut_model.channels, positions[:, None], inputs)
+
+
+def _in_own_channels(cut_model: CutModel, bins: Bins, column: codes.Cells, inputs: InputCounts) -> PartScores:
+    model, cells = cut_model.model, codes.distinct(column)
+    positions = model.channel_positions(cells).copy()
+    blank = positions == len(model.channels)
+    if blank.any() and not model.knows_blank_channel:
+        in_each = model.probabilities(bins[:, blank], _for_everyone(cut_model.positions, int(blank.sum())))
+        positions[blank] = cut_model.positions[in_each.argmax(axis=0)]
+    is_new = positions > len(model.channels)
+    inputs.new_categories[str(model.channel)] = int(is_new.sum())
+    # A known channel is spelt as the spec or the training data spelt it; a new one, as it came.
+    names: list[str | None] = [*model.channels, None]
+    for position, name in zip(cut_model.positions, cut_model.channels, strict=True):
+        names[position] = name
+    channels = positions
+    if is_new.any():
+        channels = np.where(is_new, len(names) + np.asarray(pc.fill_null(cells.indices, 0)), positions).astype(np.int32)
+        names += codes.plain(cells.dictionary).to_pylist()
+    probabilities = model.probabilities(bins, positions[None])
+    inside = probabilities >= cut_model.own_thresholds[positions]
+    return PartScores(probabilities, None, inside, channels[None], names, positions[None], inputs)
