@@ -24,9 +24,9 @@ class InputDigests:
         sources = self._sources(product)
         descriptions = [_describe(source) if source else "" for source in sources]
         contents = [self._content(source) for source in sources if source]
-        settings = product.model_dump(
-            exclude={*NEEDS_NO_TRAINING, "table", "contacts", "purchases"}, exclude_defaults=True
-        )
+        # For a product from a table, `eligible` is about the file that is scored.
+        unused = {*NEEDS_NO_TRAINING, "table", "contacts", "purchases", *(["eligible"] if product.table else [])}
+        settings = product.model_dump(exclude=unused, exclude_defaults=True)
         return Inputs(
             spec=digest(settings, descriptions, company.customer_id, company.timezone),
             data=digest(contents, product.purchases and product.purchases.complete_through),
