@@ -1,16 +1,18 @@
 """One customer's story in a campaign, from what the run recorded."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from propensity.audience.draws import customer_keys
 from propensity.engines.sql import KEY_SEPARATOR
 from propensity.specs.errors import InputError
 from propensity.store.campaign_folder import StoredCampaign
 from propensity.store.campaign_record import ARMS, ASSIGNMENTS, AUDIENCE
-from propensity.tables import codes
 
 _VERBS = {
     "contact": "gets",
@@ -37,7 +39,7 @@ def customer_fate(campaign: StoredCampaign, id: tuple[str, ...]) -> CustomerFate
     if len(parts) != len(record.customer_id):
         raise InputError(f"Give the customer's {' and '.join(record.customer_id)}, in that order.")
     shown = ", ".join(parts)
-    key = KEY_SEPARATOR.join(codes.as_text(pa.array(parts)).fill_null("").to_pylist())
+    key = _key(parts)
     audience = _rows_of(campaign, AUDIENCE, key)
     if not audience:
         absent = f"{shown} was not among this campaign's customers on {record.date}."
@@ -57,9 +59,16 @@ def customer_fate(campaign: StoredCampaign, id: tuple[str, ...]) -> CustomerFate
     return CustomerFate(shown, story or [f"{shown} is not on this campaign's lists."], arm, offers, products, channels)
 
 
+def _key(parts: Sequence[str]) -> str:
+    names = [str(at) for at in range(len(parts))]
+    return customer_keys(pa.table([[part] for part in parts], names))[0].as_py() or ""
+
+
 def _rows_of(campaign: StoredCampaign, file: str, key: str) -> list[dict[str, Any]]:
-    rows = pq.read_table(campaign.verified(file), filters=[("customer", "=", key)])
-    return rows.drop_columns("customer").to_pylist()
+    # An earlier release kept the capitals of e-mail addresses.
+    in_any_case = pc.utf8_lower(pc.field("customer")) == pc.utf8_lower(key)
+    rows = pq.read_table(campaign.verified(file), filters=in_any_case).to_pylist()
+    return [row for row in rows if _key(row.pop("customer").split(KEY_SEPARATOR)) == key]
 
 
 def _why_not_chosen(arm: str, offers: list[dict[str, Any]]) -> str:

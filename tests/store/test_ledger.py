@@ -7,12 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 from propensity import InputError, Workspace
-from propensity.store.campaign_record import ASSIGNMENTS
+from propensity.audience.offers import committed_campaigns, offers_of
+from propensity.store.campaign_folder import checksum
+from propensity.store.campaign_record import ASSIGNMENTS, AUDIENCE
 from propensity.store.layout import Layout
 from propensity.store.ledger import Ledger
+from propensity.warehouse.warehouse import Warehouse
 from tests.campaign.test_campaign import company, numbered, run
 from tests.store.test_faults import READ_ONLY, killed_copies, relative
 from tests.support import in_new_process, snapshot, write_yaml
@@ -176,3 +181,20 @@ def test_a_killed_migration_is_done_again(old, tmp_path):
     for copy in killed_copies(Workspace(old), 12, "why", "march", "1"):
         assert recorded(copy.path) == {"march": "ledger/march"}
         assert relative(copy.path / "ledger") == relative(tmp_path / "whole" / "ledger")
+
+
+def test_addresses_that_were_recorded_with_capitals_are_the_same_customers(tmp_path):
+    ids = [f"reader{number}@example.com" for number in range(5)]
+    workspace = company(tmp_path, ids, frequency_cap={"contacts": 1, "days": 30})
+    run(workspace, commit=True)
+    shutil.rmtree(tmp_path / "lists")
+    folder, checksums = tmp_path / "ledger" / "march", {}
+    for file in (ASSIGNMENTS, AUDIENCE):
+        rows = pq.read_table(folder / file)
+        pq.write_table(rows.set_column(0, "customer", pc.utf8_title(rows["customer"])), folder / file)
+        checksums[file] = checksum(folder / file)
+    edit_manifest(folder, files=checksums)
+    assert workspace.why("march", ids[0].upper()).arm == "contact"
+    with Warehouse(Layout(tmp_path)) as warehouse:
+        offers = offers_of(warehouse, *committed_campaigns(warehouse))
+        assert sorted(warehouse.engine.fetch(f"SELECT customer FROM {offers}")["customer"].to_pylist()) == ids

@@ -12,7 +12,9 @@ from tests.support import write_yaml
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-@pytest.fixture(params=sorted(FIXTURES.glob("format_*")), ids=lambda folder: folder.name)
+@pytest.fixture(
+    params=sorted(models.parent for models in FIXTURES.glob("format_*/models")), ids=lambda folder: folder.name
+)
 def stored(request, tmp_path):
     return Workspace(shutil.copytree(request.param, tmp_path / "stored"))
 
@@ -37,3 +39,22 @@ def test_a_stored_ledger_still_explains_itself_and_counts_toward_the_cap(stored)
     assert not set(again.id) & {*sent.id, *held_out.id}
     assert stored.why("next", str(first.id)).products["offer"] == "at the frequency cap"
     assert stored.why("next", str(held_out.id[0])).products["offer"] == "a control of an earlier campaign"
+
+
+def test_a_ledger_of_format_2_needs_no_lists(tmp_path):
+    workspace = Workspace(shutil.copytree(FIXTURES / "format_2", tmp_path / "stored"))
+    scores, folder = workspace.path / "scores.csv", workspace.path / "ledger" / "march"
+    sent = pd.concat(pd.read_csv(path) for path in folder.glob("*.csv"))
+    control = pd.read_csv(folder / "control" / "held_out.csv").id[0]
+    assert workspace.why("march", str(control)).products == {"offer": "held as a control"}
+    assert workspace.why("march", str(sent.id.iloc[0])).channels["sms"] == "permitted"
+
+    write_yaml(workspace.path / "campaigns" / "next.yaml", {"date": "2026-03-10", "control": 0})
+    workspace.campaign("next", scores=scores)
+    assert workspace.why("next", str(sent.id.iloc[0])).channels["sms"] == "at the frequency cap"
+
+    restored = workspace.campaign("march", scores=scores, commit=True)
+    assert [path.read_bytes() for path in restored.lists] == [
+        (folder / path.name).read_bytes() for path in restored.lists
+    ]
+    assert restored.outlook["contacts"] == len(sent) > 0
