@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from propensity.dataset.sample import Dataset
 from propensity.dataset.splits import OOT, SPLIT_NAMES, TEST, TRAIN
 from propensity.evaluation.distributions import compare_numbers, psi
-from propensity.store.record import Record
+from propensity.store.record import StoredRecord
 from propensity.tables import codes
 from propensity.tables.table import name_key
 
@@ -23,7 +23,7 @@ PSI, NEW_LEVELS = 1.0, 0.5  # both at once
 TREND_KS = 0.3
 
 
-class SplitStability(Record):
+class SplitStability(StoredRecord):
     """A feature in one set of rows, against earlier ones. A test that does not apply is absent."""
 
     filled: float  # the share of rows with a value
@@ -35,7 +35,7 @@ class SplitStability(Record):
     new_levels: float | None = None  # the share of values that the earlier rows never had
 
 
-class FeatureStability(Record):
+class FeatureStability(StoredRecord):
     """A feature in each split. One with too few rows is absent."""
 
     train: SplitStability

@@ -16,7 +16,7 @@ from propensity.model.evidence import Evidence, HeldOut
 from propensity.model.features import Feature
 from propensity.model.model import Model
 from propensity.specs.errors import InputError
-from propensity.store.record import Record
+from propensity.store.record import StoredRecord
 from propensity.tables.atomic import to_json
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 
 
-class ModelManifest(Record):
+class ModelManifest(StoredRecord):
     """manifest.json: what vouches for the other files of a version."""
 
     format: int

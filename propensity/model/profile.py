@@ -10,12 +10,12 @@ from propensity.evaluation.distributions import psi
 from propensity.evaluation.ranking import Floats, Ranking
 from propensity.model.features import Feature, encode, spans
 from propensity.model.model import Model
-from propensity.store.record import Record
+from propensity.store.record import StoredRecord
 
 GROUPS = 10
 
 
-class Profile(Record):
+class Profile(StoredRecord):
     """How a set of customers is spread over a model's features and scores."""
 
     rows: int
@@ -26,7 +26,7 @@ class Profile(Record):
     mean: float  # probability
 
 
-class FeatureDrift(Record):
+class FeatureDrift(StoredRecord):
     """How far one feature has moved between two profiles."""
 
     psi: float  # the population stability index
@@ -35,7 +35,7 @@ class FeatureDrift(Record):
     new_categories: float = Field(alias="unseen")  # the share with a value that training never saw
 
 
-class Drift(Record):
+class Drift(StoredRecord):
     """How far the scores and the features have moved between two profiles."""
 
     score_psi: float  # the population stability index of the probabilities

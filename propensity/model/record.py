@@ -4,17 +4,17 @@ from pydantic import Field
 
 from propensity.dataset.stability import FeatureStability
 from propensity.model.profile import Drift, Profile
-from propensity.store.record import Record
+from propensity.store.record import StoredRecord
 
 
-class SplitSize(Record):
+class SplitSize(StoredRecord):
     """The labelled rows of one split."""
 
     rows: int
     positives: int  # responses among them
 
 
-class Suspect(Record):
+class Suspect(StoredRecord):
     """A column that may have been recorded after the contact."""
 
     column: str
@@ -23,14 +23,14 @@ class Suspect(Record):
     stops: bool  # the leak is clear enough to stop the build
 
 
-class AblationAuc(Record):
+class AblationAuc(StoredRecord):
     """A quick model's ROC AUC on one split."""
 
     with_group: float = Field(alias="with")
     without: float = 0.5  # absent if the group is all that there is
 
 
-class Ablation(Record):
+class Ablation(StoredRecord):
     """What a group of features adds."""
 
     offered: list[str]  # the group
@@ -38,21 +38,21 @@ class Ablation(Record):
     roc_auc: dict[str, AblationAuc]  # by held-out split
 
 
-class BlendMember(Record):
+class BlendMember(StoredRecord):
     """One learner's part in the blend."""
 
     weight: float  # of its log odds; the weights add up to 1
     roc_auc: float  # alone, out of fold
 
 
-class CalibrationChoice(Record):
+class CalibrationChoice(StoredRecord):
     """The calibration method, and those that it was chosen from."""
 
     method: str  # platt, beta, isotonic or the user's module:Class
     log_loss: dict[str, float]  # held out, by method
 
 
-class SimpleRule(Record):
+class SimpleRule(StoredRecord):
     """The rule to beat: customers in the order of one column."""
 
     column: str
@@ -60,7 +60,7 @@ class SimpleRule(Record):
     roc_auc: float  # on the test rows
 
 
-class Explanation(Record):
+class Explanation(StoredRecord):
     """How one feature moves the score. Only the most important features have the figures by group."""
 
     name: str
@@ -73,7 +73,7 @@ class Explanation(Record):
     dependence: list[float | None] | None = None  # the mean probability if everyone were in that group
 
 
-class Estimate(Record):
+class Estimate(StoredRecord):
     """A figure with its 95% interval."""
 
     value: float
@@ -81,7 +81,7 @@ class Estimate(Record):
     high: float
 
 
-class DecileEstimates(Record):
+class DecileEstimates(StoredRecord):
     """A figure for each tenth of a list, best first, with 95% intervals."""
 
     value: list[float]
@@ -89,7 +89,7 @@ class DecileEstimates(Record):
     high: list[float]
 
 
-class UpliftRanking(Record):
+class UpliftRanking(StoredRecord):
     """How well one order of customers finds those whom a contact moves."""
 
     curve: list[float]  # Qini: extra sales for each customer, at each depth
@@ -97,7 +97,7 @@ class UpliftRanking(Record):
     deciles: DecileEstimates  # of uplift
 
 
-class ChannelUplift(Record):
+class ChannelUplift(StoredRecord):
     """One channel against the controls."""
 
     share: list[float]  # the depths of the curves
@@ -106,7 +106,7 @@ class ChannelUplift(Record):
     advantage: Estimate  # the first ranking's area less the second's
 
 
-class Findings(Record):
+class Findings(StoredRecord):
     """What training found out about the data and the model. metrics.json repeats all of it."""
 
     splits: dict[str, SplitSize]  # train, test, oot and unused, before sampling
@@ -138,14 +138,14 @@ class Findings(Record):
         return sum(split.positives for split in self.splits.values())
 
 
-class Inputs(Record):
+class Inputs(StoredRecord):
     """Digests of what a version was built from. While both hold, building again would change nothing."""
 
     spec: str  # the settings that training reads
     data: str  # the content of every source
 
 
-class Provenance(Record):
+class Provenance(StoredRecord):
     """How a version came to be, and what became of it then."""
 
     inputs: Inputs

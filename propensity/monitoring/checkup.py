@@ -28,7 +28,7 @@ from propensity.warehouse.warehouse import Warehouse
 
 
 @dataclass(frozen=True)
-class Champion:
+class WatchedChampion:
     """A product's model in use, as it was when the monitor started."""
 
     cut_model: CutModel
@@ -53,7 +53,7 @@ class Champion:
 class Checkup:
     """The verdict on one champion, with the figures and the rows behind it."""
 
-    champion: Champion
+    champion: WatchedChampion
     verdict: str
     reasons: list[str]
     drift: CustomerDrift | None
@@ -62,16 +62,16 @@ class Checkup:
     live_rows: LiveRows | None
 
 
-def load_champions(layout: Layout, wanted: tuple[str, ...]) -> list[Champion]:
+def load_champions(layout: Layout, wanted: tuple[str, ...]) -> list[WatchedChampion]:
     """Of the named products, or of all that have one."""
     names = [name for name in layout.product_names(wanted) if wanted or Versions(layout, name).champion()]
     if not names:
         raise InputError("No product has a model yet. Run `propensity build` first.")
-    return [Champion.load(layout, name) for name in names]
+    return [WatchedChampion.load(layout, name) for name in names]
 
 
 def check_champions(
-    warehouse: Warehouse, champions: list[Champion], source: CandidateSource, progress: Progress
+    warehouse: Warehouse, champions: list[WatchedChampion], source: CandidateSource, progress: Progress
 ) -> tuple[date, list[Checkup]]:
     """The day that was looked at, by default the first whose purchases have not arrived, and each checkup."""
     from_logs = [champion for champion in champions if not champion.product.table]
@@ -89,7 +89,9 @@ def check_champions(
     return day, [checkups[champion.name] for champion in champions]
 
 
-def _check_on_day(warehouse: Warehouse, champions: list[Champion], day: date, progress: Progress) -> dict[str, Checkup]:
+def _check_on_day(
+    warehouse: Warehouse, champions: list[WatchedChampion], day: date, progress: Progress
+) -> dict[str, Checkup]:
     progress("assembling features")
     customers = rows.CustomersOnDay(warehouse, day, [(each.cut_model, each.product) for each in champions])
     logs = LogDatasets(warehouse)
@@ -109,7 +111,9 @@ def _check_on_day(warehouse: Warehouse, champions: list[Champion], day: date, pr
     return checkups
 
 
-def _check_on_table(warehouse: Warehouse, champion: Champion, source: CandidateSource, progress: Progress) -> Checkup:
+def _check_on_table(
+    warehouse: Warehouse, champion: WatchedChampion, source: CandidateSource, progress: Progress
+) -> Checkup:
     progress(f"{champion.name}: looking for drift")
     if not source.table:
         reason = "It was built from a table, so there is nothing new to look at. Give a newer one with --table."
@@ -117,14 +121,14 @@ def _check_on_table(warehouse: Warehouse, champion: Champion, source: CandidateS
     return _checkup(champion, *rows.read_table(warehouse, champion.cut_model, champion.product, source))
 
 
-def _checkup(champion: Champion, customers: WatchedCustomers, live_rows: LiveRows | None) -> Checkup:
+def _checkup(champion: WatchedChampion, customers: WatchedCustomers, live_rows: LiveRows | None) -> Checkup:
     moved = _drift(champion, customers) if len(customers.features) else None
     live = live_quality(live_rows.probabilities, live_rows.sample) if live_rows else None
     verdict, reasons = judge(moved, live, champion.record.shap_importance)
     return Checkup(champion, verdict, reasons, moved, live, customers, live_rows)
 
 
-def _drift(champion: Champion, customers: WatchedCustomers) -> CustomerDrift:
+def _drift(champion: WatchedChampion, customers: WatchedCustomers) -> CustomerDrift:
     cut_model = champion.cut_model
     model = cut_model.model
     before = champion.record.profile

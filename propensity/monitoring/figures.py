@@ -2,7 +2,7 @@
 
 from propensity.evaluation import limits
 from propensity.model.profile import Drift
-from propensity.store.record import Record
+from propensity.store.record import StoredRecord
 
 # The loss must be beyond the AUC's interval by this much, because retraining for it throws the older rows away.
 AUC_LOSS = 0.03
@@ -24,7 +24,7 @@ class CustomerDrift(Drift):
         return self.expected_recall < self.promised_recall - RECALL_SLACK
 
 
-class LiveQuality(Record):
+class LiveQuality(StoredRecord):
     """How the champion did on contacts that came after it."""
 
     rows: int  # contacts whose windows have closed

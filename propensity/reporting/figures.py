@@ -3,10 +3,10 @@
 from typing import Literal
 
 from propensity.model.record import Findings, Provenance
-from propensity.store.record import Record
+from propensity.store.record import StoredRecord
 
 
-class DepthCurve(Record):
+class DepthCurve(StoredRecord):
     """Figures for a list of each length, from 1% of the customers to all of them."""
 
     share: list[float]  # of customers contacted
@@ -21,7 +21,7 @@ class DepthCurve(Record):
     profit: list[float] | None = None  # absent without a margin and costs
 
 
-class RecallLevels(Record):
+class RecallLevels(StoredRecord):
     """How deep a list must go to keep some round shares of sales."""
 
     label: list[str]  # such as "90%"
@@ -29,7 +29,7 @@ class RecallLevels(Record):
     lift: list[float]  # of that list
 
 
-class Reliability(Record):
+class Reliability(StoredRecord):
     """Predicted against real response, in ten equal groups, best first."""
 
     predicted: list[float]
@@ -43,7 +43,7 @@ class Deciles(Reliability):
     lift: list[float]  # each group's response over the average
 
 
-class HeldOutFigures(Record):
+class HeldOutFigures(StoredRecord):
     """How the model did on one split, or on one channel's rows in it."""
 
     rows: int
@@ -69,7 +69,7 @@ class HeldOutFigures(Record):
     channels: dict[str, "HeldOutFigures"] = {}  # a split's largest channels; absent in a channel's own figures
 
 
-class CutoffFigures(Record):
+class CutoffFigures(StoredRecord):
     """The spec's cutoff, and what to expect of it."""
 
     rule: str  # recall, lift, top, share or profit
@@ -82,7 +82,7 @@ class CutoffFigures(Record):
     lift: float | None  # the list's response over the average
 
 
-class Performance(Record):
+class Performance(StoredRecord):
     """A version under today's spec."""
 
     product: str
@@ -106,7 +106,7 @@ class Figures(Provenance, Findings, Performance):
         return self.test or self.oot
 
 
-class HealthCheck(Record):
+class HealthCheck(StoredRecord):
     """A plain question about the model, and its answer."""
 
     check: str
@@ -114,7 +114,7 @@ class HealthCheck(Record):
     detail: str  # the figures behind the answer
 
 
-class Conclusions(Record):
+class Conclusions(StoredRecord):
     """The figures in plain words."""
 
     verdict: str  # one sentence on what to do

@@ -7,13 +7,13 @@ from filelock import FileLock
 
 from propensity.specs.errors import InputError
 from propensity.store.layout import Layout
-from propensity.store.record import Record
+from propensity.store.record import StoredRecord
 from propensity.tables.atomic import atomic_file, read_json, write_json
 
 CHAMPION = "champion.json"
 
 
-class ChampionRecord(Record):
+class ChampionRecord(StoredRecord):
     """champion.json: which version is in use."""
 
     format: int

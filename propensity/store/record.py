@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 
-class Record(BaseModel):
+class StoredRecord(BaseModel):
     """A stored document, or a part of one. Its fields are the format.
 
     To add a field, give it a default: records written before it then still open. A key that a record lacks stays

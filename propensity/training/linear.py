@@ -25,7 +25,8 @@ def fit_linear(bins: Bins, labels: NDArray[np.bool_], penalties: Sequence[float]
     terms = [term if is_used or not varies.any() else term[:0] for term, is_used in zip(terms, varies, strict=True)]
     design = np.concatenate([by_bin[:, column] for by_bin, column in zip(terms, bins, strict=True)]).T
     solver = "newton-cholesky" if design.shape[1] <= MOST_TERMS_FOR_NEWTON else "lbfgs"
-    regression, models = LogisticRegression(solver=solver, warm_start=True, tol=2e-4), []
+    regression = LogisticRegression(solver=solver, warm_start=True, tol=2e-4)
+    models = []
     for penalty in penalties:
         with warnings.catch_warnings():
             # A fit that stops short is judged on held-out rows like any other.

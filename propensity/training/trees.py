@@ -20,7 +20,8 @@ def from_lightgbm(booster: Any) -> Ensemble:
 
 def _lightgbm_leaves(node: dict[str, Any], path: list[tuple[Condition, bool, float]]) -> Iterator[Leaves]:
     if "leaf_value" in node:
-        answers, shares = np.array([[step[1] for step in path]], bool), np.array([[step[2] for step in path]])
+        answers = np.array([[step[1] for step in path]], bool)
+        shares = np.array([[step[2] for step in path]])
         yield Leaves([step[0] for step in path], answers, shares, np.array([node["leaf_value"]]))
         return
     condition = (node["split_feature"], int(node["threshold"]))
@@ -43,7 +44,8 @@ def from_catboost(model: Any) -> Ensemble:
 
 def _catboost_leaves(tree: dict[str, Any]) -> Leaves:
     conditions = [(split["float_feature_index"], int(split["border"])) for split in tree["splits"] or []]
-    weights, values = np.array(tree["leaf_weights"], float), np.array(tree["leaf_values"], float)
+    weights = np.array(tree["leaf_weights"], float)
+    values = np.array(tree["leaf_values"], float)
     # Bit k of a leaf's number answers split k, and CatBoost's SHAP values take the last split as the root.
     leaves = np.flatnonzero(weights)
     reached = np.array([weights.reshape(-1, 1 << k).sum(axis=1)[leaves >> k] for k in range(len(conditions) + 1)]).T

@@ -11,7 +11,7 @@ from propensity.model import files
 from propensity.model.record import EvidenceRecord
 from propensity.reporting.figures import Summary
 from propensity.store.models import ChampionRecord
-from propensity.store.record import Record
+from propensity.store.record import StoredRecord
 from tests.support import metrics_of
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "format_1"
@@ -19,7 +19,7 @@ MODELS = RELEASED / "models" / "offer"
 
 
 def undeclared_keys(value):
-    if isinstance(value, Record):
+    if isinstance(value, StoredRecord):
         return [*value.model_extra, *undeclared_keys(vars(value))]
     if isinstance(value, dict):
         return undeclared_keys(list(value.values()))
