@@ -9,10 +9,14 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 import shutil
 
 import pytest
+
+pytest.register_assert_rewrite("tests.targeting.contract")
+
 from hypothesis import settings
 
 from propensity import Workspace
 from tests.support import contacts, require, table_workspace
+from tests.targeting import company
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -63,3 +67,29 @@ def telecom_once(tmp_path_factory):
 def telecom(telecom_once, tmp_path):
     """A copy of the example company, small, with `roaming` and `video` built."""
     return Workspace(shutil.copytree(telecom_once[0].path, tmp_path / "telecom"))
+
+
+@pytest.fixture(scope="session")
+def unruled_once(tmp_path_factory):
+    return company.train(tmp_path_factory.mktemp("unruled"))
+
+
+@pytest.fixture
+def unruled(unruled_once, tmp_path):
+    """A copy of a small company with one product from logs, and no rules yet."""
+    return Workspace(shutil.copytree(unruled_once.path, tmp_path / "unruled"))
+
+
+@pytest.fixture(scope="session")
+def planted_once(unruled_once, tmp_path_factory):
+    return company.plant(
+        Workspace(shutil.copytree(unruled_once.path, tmp_path_factory.mktemp("planted") / "it")), seed=0
+    )
+
+
+@pytest.fixture
+def planted(planted_once, tmp_path):
+    """The same company with every rule in force, and whom each should stop."""
+    return company.Planted(
+        Workspace(shutil.copytree(planted_once.workspace.path, tmp_path / "planted")), planted_once.rules
+    )

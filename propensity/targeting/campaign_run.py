@@ -20,7 +20,7 @@ from propensity.store.layout import COMPANY_FILE, Layout
 from propensity.store.ledger import Ledger
 from propensity.targeting.candidates.base import check_column_names
 from propensity.targeting.candidates.source import CandidateSource
-from propensity.targeting.choice import BARRIERS, allocate_offers, offer_matrices
+from propensity.targeting.choice.allocate import BARRIERS, allocate_offers, offer_matrices
 from propensity.targeting.delivery.campaign_files import LIST_COLUMNS, write_files, write_part
 from propensity.targeting.lineup import Offering, lineup_for
 from propensity.targeting.pipeline import Progress, open_candidates, screen

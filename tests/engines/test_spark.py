@@ -19,6 +19,7 @@ from propensity.campaign import partitions
 from propensity.engines.parts import Parts
 from propensity.engines.spark import SparkEngine
 from tests.support import dataset_of, edit_yaml, free_port, log_workspace, require, save, wait_for_port, write_yaml
+from tests.targeting import contract
 from tests.warehouse.test_time_properties import check_against_reference
 
 TODAY = "2026-03-01"
@@ -186,3 +187,10 @@ def test_a_cluster_finishes_with_one_of_two_workers_killed(telecom, spark_home, 
     pd.testing.assert_frame_equal(
         read_scores(telecom.path / "scores" / f"{TODAY}-video.parquet"), expected, atol=1e-6, rtol=0
     )
+
+
+@pytest.mark.parametrize(("command", "kind"), contract.WAYS)
+def test_every_rule_holds(planted, monkeypatch, command, kind):
+    monkeypatch.setattr(partitions, "PART_CUSTOMERS", 900)
+    edit_yaml(planted.workspace.path / "propensity.yaml", engine="spark")
+    contract.check(planted, command, kind)

@@ -11,7 +11,7 @@ from propensity.audience.draws import draw_digits
 from propensity.engines.parts import Parts
 from propensity.tables import codes
 from propensity.targeting.candidates.base import Part, check_column_names
-from propensity.targeting.choice import best_channels
+from propensity.targeting.choice.best_channel import best_channels
 from propensity.targeting.cutoff import Judge
 from propensity.targeting.delivery.scores_table import SCORE_COLUMNS
 from propensity.targeting.pipeline import Screened

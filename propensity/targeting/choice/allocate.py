@@ -1,7 +1,6 @@
-"""Who gets what: for one product, each customer in their best channel; for many, whatever the allocation gives them."""
+"""For many products: the verdicts as one matrix of offers, for the allocation to choose from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ from propensity.campaign.allocation import Allocation
 from propensity.campaign.offers import OfferMatrices, OfferMatrix
 from propensity.campaign.plan import Planner
 from propensity.specs.channels import channel_key
-from propensity.targeting.candidates.base import Candidates, Part, Rows, distinct_channels
+from propensity.targeting.candidates.base import Candidates, Part, distinct_channels
 from propensity.targeting.cutoff import Judge, Verdicts
 from propensity.targeting.pipeline import Screened
 from propensity.targeting.rules import IN_AUDIENCE, PERMITTED, RULE_NAMES
@@ -21,21 +20,6 @@ from propensity.targeting.tally import Tally
 STAGES = [*RULE_NAMES, "outside the cutoff", "could be chosen"]
 # What stands in the way of a channel, whatever the product.
 BARRIERS = ["permitted", *RULE_NAMES]
-
-
-@dataclass(frozen=True)
-class Picks:
-    """A part's customers who are on a list, and for each the row of the scores that has their channel."""
-
-    places: Rows
-    channel_rows: NDArray[np.int64]
-
-
-def best_channels(verdicts: Verdicts) -> Picks:
-    selected = verdicts.selected
-    places = np.flatnonzero(selected.any(axis=0))
-    gains = np.where(selected[:, places], verdicts.scores.gains[:, places], -np.inf)
-    return Picks(places, gains.argmax(axis=0))
 
 
 def offer_matrices(candidates: Candidates) -> OfferMatrices:
@@ -59,12 +43,9 @@ def _draw_arms(judge: Judge, planner: Planner, part: Part) -> tuple[NDArray[np.i
     for product, verdicts in enumerate(judge.verdicts(part, stops)):
         _fill(matrix, product, verdicts, matrices.channels)
         tallies.append(Tally.of(verdicts))
-        saved = verdicts.scores.model_channels[:, 0]
-        matrix.model_channels[product] = [
-            0 if row is None else saved[row] for row in _rows_for(verdicts, matrices.channels)
-        ]
     for at, channel in enumerate(matrices.channels):
-        matrix.barriers[:, at] = (stops.barriers(channel) + 1) % (PERMITTED + 1)
+        codes = stops.barriers(channel)
+        matrix.barriers[:, at] = np.where(codes == PERMITTED, 0, codes + 1)
     return planner.draw(part.number, matrix), tallies
 
 
@@ -83,6 +64,7 @@ def _fill(matrix: OfferMatrix, product: int, verdicts: Verdicts, channels: Seque
         matrix.probabilities[:, product, at] = scores.probabilities[row]
         matrix.inside[:, product, at] = verdicts.inside[row]
         matrix.permitted[:, product, at] = permitted[row]
+        matrix.model_channels[product, at] = scores.model_channels[row, 0]
         if matrix.uplifts is not None:
             matrix.uplifts[:, product, at] = scores.gains[row]
     matrix.stages[:, product] = furthest + verdicts.selected.any(axis=0)
