@@ -9,15 +9,13 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 import shutil
 
 import pytest
-
-pytest.register_assert_rewrite("tests.targeting.contract")
-
 from hypothesis import settings
 
 from propensity import Workspace
 from tests.support import contacts, require, table_workspace
 from tests.targeting import company
 
+pytest.register_assert_rewrite("tests.targeting.contract")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -67,6 +67,9 @@ def rule_inputs(
         )
         spine = replace(spine, relation=engine.view("with_file", with_file))
     available = {**feature_sources, **({CUSTOMERS: customers.with_texts(texts)} if customers else {})}
+    if spine.is_for_sending:  # in a table that has stopped, nobody has complained lately
+        for table in {table for table, _ in origins.values()}:
+            available[table].require_usable(day)
     joined = join_features(engine, available, spine, origins.values())
     relation = engine.view("rule_inputs", joined.query)
     stored_aliases = {name: joined.aliases[origin] for name, origin in origins.items()}

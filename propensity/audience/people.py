@@ -26,10 +26,11 @@ class People:
     day: int
     ids: Sequence[str]  # the id columns; if there are none, `customer` is the row's number
     file: FileColumns | None = None
+    is_for_sending: bool = True  # and not a look at the past, for training
 
     @property
     def spine(self) -> Spine:
-        return Spine(self.relation, [self.day])
+        return Spine(self.relation, [self.day], is_for_sending=self.is_for_sending)
 
     @property
     def side(self) -> Side:

@@ -142,7 +142,9 @@ class LogDatasets:
             if (key := (day, size, repr((product.contacts, product.purchases)))) not in self._watched:
                 everyone = some_of(self._customers.on_days(product, [day], scoring=True), size)
                 self._watched[key] = engine.keep("watched", f"SELECT *, 0 AS position FROM ({everyone}) AS w")
-            people = People("the customers", self._watched[key], day, self._warehouse.company.customer_id)
+            people = People(
+                "the customers", self._watched[key], day, self._warehouse.company.customer_id, is_for_sending=False
+            )
             query = f"SELECT s.customer, s.day FROM {people.relation} AS s"
             for keep_left_out in (keep_ineligible, keep_owners):
                 if left_out := keep_left_out(self._warehouse, people, labelled.name, product):

@@ -73,18 +73,18 @@ def make_cut_model(
     if rule.profit:
         if product.margin is None:
             raise InputError(f"{where}: a profit cutoff needs the profit on one sale. Add a line such as `margin: 12`.")
-        thresholds = (
-            np.array(
-                [
-                    contact_cost(channel, product, company, where, 0 if model.predicts_uplift else None)
-                    for channel in channels
-                ]
+        # A channel that the company does not use needs no cost.
+        free = 0 if model.predicts_uplift else None
+        costs = [
+            contact_cost(
+                channel, product, company, where, free if not channel or company.uses_channel(channel) else np.inf
             )
-            / product.margin
-        )
-        own = np.full(slots, thresholds.max())  # a channel that is not offered gets the strictest
-        np.minimum.at(own, positions, thresholds)
-        return cut_model(None, thresholds, own)
+            for channel in channels
+        ]
+        thresholds = np.array(costs) / product.margin
+        by_position = np.full(slots, thresholds.max())  # a channel that is not offered gets the strictest
+        np.minimum.at(by_position, positions, thresholds)
+        return cut_model(None, thresholds, by_position)
     offered = positions.tolist() if product.channels else None
     depth, by_channel = _depth(rule, usual, model.customers, offered), curve or model.channel_curve
     if depth == 0 and not curve:

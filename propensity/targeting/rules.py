@@ -14,7 +14,6 @@ from propensity.audience.population import Customers
 from propensity.consent.opt_outs import match_opt_outs
 from propensity.engines.expressions import Expression
 from propensity.specs.channels import channel_key
-from propensity.specs.errors import LateDataError
 from propensity.store.fingerprints import digest, source_digest
 from propensity.store.layout import COMPANY_FILE
 from propensity.targeting.context import RuleContext
@@ -47,8 +46,7 @@ def _former_customers(context: RuleContext) -> Iterator[Stopped]:
     if not customers or context.candidates.are_todays_customers:
         return
     people = context.identified("`customers:`")
-    if (lateness := customers.lateness(context.candidates.day)) and lateness[0]:
-        raise LateDataError(f"{lateness[1]} Run this again when the data has arrived.")
+    customers.require_usable(context.candidates.day)
     check_match(warehouse.engine, people.side, warehouse.known_ids()[0])
     present = Customers(warehouse).among(people.relation, [people.day])
     yield Stopped(

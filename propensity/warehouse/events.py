@@ -34,6 +34,7 @@ class Events(FeatureSource):
         windows: Sequence[int] = LOG_WINDOWS,
         published: Published | None = None,
         only: Callable[[Log], str] = lambda log: "TRUE",
+        complete_through: date | None = None,
     ) -> None:
         """`values` maps the name that features give a number to its column in the log."""
         self.name = name
@@ -44,6 +45,7 @@ class Events(FeatureSource):
         self._windows = sorted(set(windows))
         self._published = published
         self._only = only
+        self._complete_through = complete_through
 
     @cached_property
     def _log(self) -> Log:
@@ -119,10 +121,10 @@ class Events(FeatureSource):
 
     def lateness(self, day: date) -> tuple[bool, str] | None:
         ends = known_before(self._published, day) if self._published else day
-        behind = day_number(ends) - 1 - self._log.last_whole_day
+        last = max(day_date(self._log.last_whole_day), self._complete_through or date.min)
+        behind = (ends - last).days - 1
         if behind <= LATE_DAYS:
             return None
-        last = day_date(self._log.last_whole_day)
         return behind > UNUSABLE_DAYS, f"{self.label}: ends on {last}, {behind} days short of what {day} needs."
 
 

@@ -8,7 +8,7 @@ from datetime import date
 
 from propensity.engines import sql
 from propensity.engines.base import Engine
-from propensity.specs.errors import InputError, listing
+from propensity.specs.errors import InputError, LateDataError, listing
 from propensity.tables.table import name_key
 
 
@@ -19,6 +19,7 @@ class Spine:
     relation: str
     days: Sequence[int]
     once: bool = False  # its features will be read just once, so they need not be stored
+    is_for_sending: bool = False  # so a rule may not read a table that is too late to use
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,13 @@ class FeatureSource(ABC):
     def lateness(self, day: date) -> tuple[bool, str] | None:
         """What is late on that day, and whether so late that its features are all missing."""
         return None
+
+    def require_usable(self, day: date) -> str | None:
+        """An error if it is too late to use on that day; a note if it is merely late."""
+        is_unusable, message = self.lateness(day) or (False, None)
+        if is_unusable:
+            raise LateDataError(f"{message} Run this again when the data has arrived.")
+        return message
 
 
 class Key:

@@ -107,7 +107,10 @@ class Warehouse:
             return {}
         key = Key(self.company.customer_id, self.company.customer_id, COMPANY_FILE)
         values = {"spend": "amount"} if isinstance(spec, Purchases) and spec.amount else {}
-        return {name: Events(name, spec.label, partial(self.log, spec), key, lambda: values, only=only)}
+        read = partial(self.log, spec)
+        return {
+            name: Events(name, spec.label, read, key, lambda: values, only=only, complete_through=spec.complete_through)
+        }
 
     @cached_property
     def shared_feature_sources(self) -> dict[str, FeatureSource]:

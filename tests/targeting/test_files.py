@@ -55,7 +55,7 @@ def test_a_model_with_no_channels_obeys_each_of_the_companys(tmp_path, fresh):
     set_company(workspace, channels={"sms": {"reachable": "region = 1"}, "email": {"reachable": "subscribed"}})
     listed = list_of(workspace, fresh, share=1)[0].set_index("row").channel.sort_index()
     expected = pd.Series(
-        np.select([fresh.region == 1, fresh.subscribed == "yes"], ["sms", "email"], None), fresh.index + 1
+        np.select([fresh.subscribed == "yes", fresh.region == 1], ["email", "sms"], None), fresh.index + 1
     )
     assert listed.to_dict() == expected.dropna().to_dict()
     set_company(workspace, holdout=0.1)
@@ -163,6 +163,16 @@ def test_a_log_too_old_for_today_stops_a_list_and_selects_nobody_in_scores(built
         True,
     )
     assert list_of(built, fresh, date="2021-02-04")[1].left_off == {"at the frequency cap": 30}
+
+
+def test_a_rule_does_not_read_a_table_that_has_stopped(built, fresh):
+    save({"id": fresh.id[:50], "at": "2025-01-10"}, built.path / "complaints.csv")
+    write_yaml(built.path / "features" / "complaints.yaml", {"kind": "events", "path": "complaints.csv", "time": "at"})
+    set_company(built, customer_id="id")
+    edit_product(built, eligible="complaints_count_30d = 0")
+    assert list_of(built, fresh, date="2025-01-12")[1].left_off == {"not eligible": 50}
+    with pytest.raises(LateDataError, match=r"complaints\.csv: ends on 2025-01-10"):
+        list_of(built, fresh, date="2025-12-01")
 
 
 @pytest.mark.parametrize("digits", [0, 2, 6], ids=["mostly ties", "ties", "few ties"])

@@ -18,7 +18,7 @@ from propensity.audience.people import People
 from propensity.audience.population import Customers, some_of
 from propensity.engines.parts import Parts
 from propensity.model.reasons import reasons_in
-from propensity.specs.errors import InputError, LateDataError
+from propensity.specs.errors import InputError
 from propensity.specs.product import Product
 from propensity.tables import codes
 from propensity.tables.atomic import atomic_folder, restore_folder, write_text
@@ -156,13 +156,8 @@ class DayCandidates(CustomerCandidates):
         sources |= {CUSTOMERS: warehouse.customers} if warehouse.customers else {}
         used = [table for table, _ in offering.scoring_model.origins.values()]
         for table in dict.fromkeys([*used, CUSTOMERS, "product_purchases"]):
-            if table not in sources or not (lateness := sources[table].lateness(self.day)):
-                continue
-            is_unusable, message = lateness
-            if is_unusable:
-                raise LateDataError(f"{message} Run this again when the data has arrived.")
-            if message not in self.notes:
-                self.notes.append(message)
+            if table in sources and (note := sources[table].require_usable(self.day)) and note not in self.notes:
+                self.notes.append(note)
 
     def prepare(self, not_for: Mapping[int, str]) -> None:
         if self._columns:
