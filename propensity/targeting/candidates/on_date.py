@@ -238,6 +238,7 @@ class DayCandidates(CustomerCandidates):
                 raise InputError(
                     f'"{offering.name}" has a new champion since its data was assembled. Run `propensity assemble` again.'
                 )
+        self.are_todays_customers = False  # some may have left since
         self._columns, self.notes = contents.products, contents.notes
         self._files = Parts(folder, contents.customers, contents.part_size)
         self.scratch = replace(self._files, folder=self.engine.folder("candidates"))
