@@ -6,7 +6,7 @@ from pathlib import Path
 
 from propensity.api.results import Check
 from propensity.checking.data import check_sources, check_training_rows
-from propensity.checking.findings import Findings
+from propensity.checking.findings import CheckFindings
 from propensity.checking.rules import check_rules
 from propensity.specs.fields import parse_day
 from propensity.store.layout import Layout
@@ -15,7 +15,7 @@ from propensity.warehouse.warehouse import Warehouse
 
 
 def check(root: Path, wanted: tuple[str, ...], given_day: str | date | None, progress: Callable[[str], None]) -> Check:
-    layout, findings, products = Layout(root), Findings(progress, is_dated=given_day is not None), {}
+    layout, findings, products = Layout(root), CheckFindings(progress, is_dated=given_day is not None), {}
     company = layout.company
     day = None if given_day is None else parse_day(given_day, company.timezone)
     # Logs can be checked before there is any product.

@@ -36,6 +36,8 @@ class Build:
 
 @dataclass
 class ProductScores:
+    """One product's part of a scores table."""
+
     product: str
     left_out: dict[str, int] = field(default_factory=dict)
     customers: int = 0
@@ -48,6 +50,8 @@ class ProductScores:
 
 @dataclass
 class Scores:
+    """The scores table that was written."""
+
     path: Path
     rows: int
     products: list[ProductScores]
@@ -56,6 +60,8 @@ class Scores:
 
 @dataclass
 class TargetList:
+    """One product's ranked list."""
+
     path: Path
     product: str
     rows: int
@@ -179,6 +185,8 @@ class Promotion:
 
 @dataclass
 class Assembly:
+    """A day's scoring data, saved."""
+
     path: Path
     products: list[str]
     notes: list[str]

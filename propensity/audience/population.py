@@ -20,7 +20,7 @@ _ALWAYS = 10**6  # days either side of 1970
 _SPAN = pa.schema({"customer": pa.string(), "part": pa.int32(), "since": pa.int32(), "until": pa.int32()})
 
 
-class Customers:
+class CustomerBase:
     """Queries of `customer` and `day`."""
 
     def __init__(self, warehouse: Warehouse) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from propensity.campaign.figures import MISMATCH, Comparison, conclude, uplift_figures
+from propensity.campaign.figures import MISMATCH, ArmComparison, conclude, uplift_figures
 from propensity.dataset.target import outcomes
 from propensity.evaluation.experiments import mean_difference, rate_difference, share_p_value
 from propensity.specs.errors import InputError, listing, suggestion
@@ -42,10 +42,10 @@ def read_experiment(reader: TypedReader, arm: str, control: str, outcome: str) -
         name: values[known & np.asarray(pc.equal(keys, key).fill_null(False))] for name, key in sorted(groups.items())
     }
     held = by_arm[base]
-    arms: dict[str, Comparison] = {}
+    arms: dict[str, ArmComparison] = {}
     for name, group in by_arm.items():
         uplift = 0.0 if name == base else None
-        figures = Comparison(
+        figures = ArmComparison(
             rows=len(group),
             rate=float(group.mean()) if len(group) else None,
             responses=int(np.count_nonzero(group)),

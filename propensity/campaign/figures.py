@@ -12,7 +12,7 @@ MISMATCH = 0.001
 TOO_FEW = "too few to tell"
 
 
-class Comparison(TypedDict, total=False):
+class ArmComparison(TypedDict, total=False):
     """A group against its controls. Where either is empty, `uplift` is none and what follows from it is left out."""
 
     rows: int
@@ -47,11 +47,11 @@ class Recall(TypedDict, total=False):
     list_recall: float | None
 
 
-class ProductFigures(Comparison, Recall, total=False):
+class ProductFigures(ArmComparison, Recall, total=False):
     """One product's results."""
 
     promised_recall: float | None
-    channels: dict[str, Comparison]
+    channels: dict[str, ArmComparison]
 
 
 class OpenWindow(TypedDict):
@@ -69,12 +69,12 @@ class CampaignFigures:
     come_back_on: str | None
     waiting: dict[str, OpenWindow]
     products: dict[str, ProductFigures]
-    overall: Comparison | None
+    overall: ArmComparison | None
     warnings: list[str]
 
 
-def uplift_figures(difference: dict[str, float]) -> Comparison:
-    return Comparison(
+def uplift_figures(difference: dict[str, float]) -> ArmComparison:
+    return ArmComparison(
         uplift=difference["uplift"],
         uplift_low=difference["uplift_low"],
         uplift_high=difference["uplift_high"],
@@ -82,7 +82,7 @@ def uplift_figures(difference: dict[str, float]) -> Comparison:
     )
 
 
-def conclude(group: Sequence[Comparison]) -> None:
+def conclude(group: Sequence[ArmComparison]) -> None:
     """Judge comparisons that are looked at together, allowing for how many they are."""
     tested = [figures for figures in group if "p_value" in figures]
     for figures, adjusted in zip(tested, holm([figures["p_value"] for figures in tested]), strict=True):
@@ -91,7 +91,7 @@ def conclude(group: Sequence[Comparison]) -> None:
         figures["conclusion"] = _conclusion(figures)
 
 
-def _conclusion(figures: Comparison) -> str:
+def _conclusion(figures: ArmComparison) -> str:
     uplift = figures["uplift"]
     if uplift is None or figures["responses"] + figures["control_responses"] < FEWEST_RESPONSES:
         return TOO_FEW

@@ -11,8 +11,8 @@ from propensity.audience.offers import offers_of
 from propensity.audience.sales import keep_sales
 from propensity.campaign.figures import (
     MISMATCH,
+    ArmComparison,
     CampaignFigures,
-    Comparison,
     OpenWindow,
     ProductFigures,
     Recall,
@@ -130,11 +130,11 @@ def _product(rows: pa.Table, promised_recall: float | None) -> ProductFigures:
     return {**_compare(rows), "promised_recall": promised_recall, **_recall(rows), "channels": channels}
 
 
-def _compare(rows: pa.Table) -> Comparison:
+def _compare(rows: pa.Table) -> ArmComparison:
     sent, held = (rows.filter(pc.equal(rows["arm"], arm)) for arm in ("contact", "control"))
     hits, control_hits = (_total(part.filter(part["bought"])) for part in (sent, held))
     offers, controls = _total(sent), _total(held)
-    figures = Comparison(
+    figures = ArmComparison(
         rows=offers,
         responses=hits,
         rate=hits / offers if offers else None,
@@ -150,7 +150,7 @@ def _compare(rows: pa.Table) -> Comparison:
     difference = rate_difference(hits, offers, control_hits, controls)
     margin = float(np.average(sent["margin"], weights=sent["offers"]))
     sales, fewest, most = (difference[end] * offers for end in ("uplift", "uplift_low", "uplift_high"))
-    earnings = Comparison(
+    earnings = ArmComparison(
         incremental_sales=sales,
         incremental_sales_low=fewest,
         incremental_sales_high=most,
@@ -161,7 +161,7 @@ def _compare(rows: pa.Table) -> Comparison:
     return figures | uplift_figures(difference) | earnings
 
 
-def _overall(rows: pa.Table, products: dict[str, ProductFigures]) -> Comparison:
+def _overall(rows: pa.Table, products: dict[str, ProductFigures]) -> ArmComparison:
     overall = _compare(rows)
     measured = [figures for figures in products.values() if figures["uplift"] is not None]
     if measured:  # each product's extra sales at its own margin, and their errors added as independent

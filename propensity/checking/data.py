@@ -3,7 +3,7 @@
 from datetime import date
 
 from propensity.audience.conditions import CUSTOMERS
-from propensity.checking.findings import Findings
+from propensity.checking.findings import CheckFindings
 from propensity.dataset.from_logs import LogDatasets
 from propensity.dataset.from_table import table_dataset
 from propensity.dataset.sources import table_rows
@@ -18,7 +18,7 @@ from propensity.warehouse.warehouse import Warehouse
 
 
 def check_sources(
-    warehouse: Warehouse, findings: Findings, products: dict[str, Product], only_used: bool, day: date | None
+    warehouse: Warehouse, findings: CheckFindings, products: dict[str, Product], only_used: bool, day: date | None
 ) -> None:
     company = warehouse.company
     contacts, purchases = company.contacts, company.purchases
@@ -54,7 +54,7 @@ def _sources_in_use(warehouse: Warehouse, products: dict[str, Product]) -> dict[
     return {name: source for name, source in sources.items() if name in used}
 
 
-def _check_partitions(findings: Findings, table: Snapshots, day: date) -> None:
+def _check_partitions(findings: CheckFindings, table: Snapshots, day: date) -> None:
     partitions = table.used_on([day_number(day)])
     if partitions or not table.calendar:
         table.rows(partitions, table.columns(day))  # every column is there, and can be typed
@@ -62,7 +62,7 @@ def _check_partitions(findings: Findings, table: Snapshots, day: date) -> None:
         findings.add("warning", table.label, f"{table.label}: partitions are missing: {listing(gaps)}.")
 
 
-def check_training_rows(warehouse: Warehouse, findings: Findings, name: str, product: Product) -> None:
+def check_training_rows(warehouse: Warehouse, findings: CheckFindings, name: str, product: Product) -> None:
     if product.table:
         rows = table_rows(warehouse, name, product)
         splits = table_dataset(warehouse.local, rows, product, warehouse.layout.where(name)).splits

@@ -22,7 +22,7 @@ class Finding:
     message: str
 
 
-class Findings:
+class CheckFindings:
     """Collects findings, each message once."""
 
     def __init__(self, progress: Callable[[str], None], is_dated: bool) -> None:

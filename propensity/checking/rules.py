@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from propensity.audience.draws import customer_keys
 from propensity.audience.people import People
-from propensity.checking.findings import Findings, Level
+from propensity.checking.findings import CheckFindings, Level
 from propensity.dataset.labels import complete_through
 from propensity.dataset.sources import labelled_table, open_reader
 from propensity.specs.fields import parse_day
@@ -42,7 +42,7 @@ class _StandIns(CustomerCandidates):
         return self._find_people()
 
 
-def check_rules(warehouse: Warehouse, findings: Findings, products: dict[str, Product], day: date | None) -> None:
+def check_rules(warehouse: Warehouse, findings: CheckFindings, products: dict[str, Product], day: date | None) -> None:
     from_logs = {name: product for name, product in products.items() if not product.table}
     if from_logs:
         ends = (complete_through(warehouse, product) for product in from_logs.values())
@@ -71,7 +71,7 @@ def _past_contacts(warehouse: Warehouse, product: Product, day: date) -> People:
     return file_people(warehouse, reader, keys, ids, day)
 
 
-def _rehearse(findings: Findings, stand_ins: _StandIns, level: Level) -> None:
+def _rehearse(findings: CheckFindings, stand_ins: _StandIns, level: Level) -> None:
     context = RuleContext(stand_ins)
     for rule in RULES:
         if rule.find:

@@ -9,7 +9,7 @@ from propensity.warehouse.matching import Side
 
 
 @dataclass(frozen=True)
-class Tally:
+class MatchCounts:
     """Counts of one file's distinct ids."""
 
     ids: int
@@ -24,7 +24,7 @@ class KeyMatches:
     opt_outs: str  # a query of `source`, `file`, `id` and `channel`
     people: Side
     stops: str  # a query of `position`, `source` and `channel`
-    by_file: dict[int, Tally]  # for the files that have ids
+    by_file: dict[int, MatchCounts]  # for the files that have ids
     searched: list[str]  # the names of the tables in which they were looked for
 
 
@@ -103,7 +103,7 @@ def _listed(sides: set[int]) -> str:
     return ", ".join(map(str, [-1, *sorted(sides)]))  # SQL has no empty list
 
 
-def _tally(engine: Engine, opt_outs: str, pairs: str, recognised: list[str]) -> dict[int, Tally]:
+def _tally(engine: Engine, opt_outs: str, pairs: str, recognised: list[str]) -> dict[int, MatchCounts]:
     matches = [f"SELECT wanted, NOT is_exact AS is_respelt FROM ({pairs}) AS p"]
     matches += [f"SELECT wanted, FALSE AS is_respelt FROM ({query}) AS r" for query in recognised]
     by_id = f"SELECT wanted, BOOL_AND(is_respelt) AS is_respelt FROM ({' UNION ALL '.join(matches)}) AS m GROUP BY 1"
@@ -112,4 +112,4 @@ def _tally(engine: Engine, opt_outs: str, pairs: str, recognised: list[str]) -> 
         FROM (SELECT DISTINCT file, id FROM ({opt_outs}) AS o WHERE id IS NOT NULL) AS o
         LEFT JOIN ({by_id}) AS m ON o.id = m.wanted GROUP BY file"""
     )
-    return {file: Tally(*map(int, numbers)) for file, *numbers in counts}
+    return {file: MatchCounts(*map(int, numbers)) for file, *numbers in counts}

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from propensity.audience.eligibility import keep_ineligible, keep_owners
 from propensity.audience.people import People
-from propensity.audience.population import Customers, some_of
+from propensity.audience.population import CustomerBase, some_of
 from propensity.audience.sales import COMMON_REPEATS
 from propensity.dataset.from_ledger import NO_CONTACT, Exposed, weigh_by_inclusion
 from propensity.dataset.from_table import feature_column, typed_features
@@ -38,6 +38,8 @@ CHUNK_CELLS = 100_000_000
 
 @dataclass(frozen=True)
 class Labelled:
+    """One product's labelled rows, split, with the features that they may have."""
+
     name: str
     product: Product
     labels: Labels
@@ -60,9 +62,11 @@ class Drawn:
 
 
 class LogDatasets:
+    """Makes the datasets of several products."""
+
     def __init__(self, warehouse: Warehouse) -> None:
         self._warehouse, self._engine = warehouse, warehouse.engine
-        self._customers = Customers(warehouse)
+        self._customers = CustomerBase(warehouse)
         self._drawn: dict[str, Drawn] = {}
         self._shared: tuple[str, dict[Origin, str], dict[str, float]] | None = None
         self._matched: set[str] = set()
@@ -208,7 +212,7 @@ class LogDatasets:
             ]
             spine = Spine(pairs, days_of(self._engine, pairs))
             joined = join_features(self._engine, feature_sources, spine, origins)
-            coverage = self._coverage(everyone[0].labelled.product, spine, joined.found)
+            coverage = self._coverage(everyone[0].labelled.product, spine, joined.known_rows)
             self._shared = self._engine.keep("shared", joined.query), joined.aliases, coverage
             joined.release()
         return self._shared

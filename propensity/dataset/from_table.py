@@ -39,6 +39,8 @@ class Roles:
 
 @dataclass(frozen=True)
 class TableRows:
+    """A labelled table, read and typed."""
+
     roles: Roles
     rows: pa.Table  # position, customer, within, label, and day if there is an order in time
     ids: pa.Table

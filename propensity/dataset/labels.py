@@ -6,7 +6,7 @@ from datetime import date
 from dateutil.relativedelta import relativedelta
 
 from propensity.audience.conditions import evaluate_rules
-from propensity.audience.population import Customers
+from propensity.audience.population import CustomerBase
 from propensity.audience.sales import keep_sales, owns, repeat_share
 from propensity.dataset.from_ledger import experiment_log
 from propensity.dataset.windows import keep_first_contacts
@@ -22,6 +22,8 @@ CONTACT_RESPONSE_DAYS, MONTHLY_RESPONSE_DAYS = 14, 30
 
 @dataclass(frozen=True)
 class Labels:
+    """A product's labelled rows, and what became of every contact and purchase."""
+
     relation: str  # customer, day, channel, label, and within: what tells one customer's rows apart
     last_window_day: int  # counted from the row's day
     reconciliation: dict[str, dict[str, int]]
@@ -63,7 +65,7 @@ class _Funnel:
 
 
 def label_rows(
-    warehouse: Warehouse, customers: Customers, name: str, product: Product, before: int | None = None
+    warehouse: Warehouse, customers: CustomerBase, name: str, product: Product, before: int | None = None
 ) -> Labels:
     """With `before`, as things stood at the start of that day."""
     assert product.purchases is not None

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from propensity.demo.tables import ids
-from propensity.demo.world import CHANNELS, EXTRAS, MEDIAN_PRICE, Offering, World
+from propensity.demo.world import CHANNELS, EXTRAS, MEDIAN_PRICE, DemoProduct, World
 from propensity.tables.export import export
 
 RESPONSE_DAYS = 14
@@ -30,18 +30,18 @@ class History:
         self.top_ups: list[pa.Table] = []
         self._bought = {offering.code: np.full(world.size, -(10**6), np.int32) for offering in world.offerings}
 
-    def may_buy(self, offering: Offering, who: Any, day: Any) -> NDArray[np.bool_]:
+    def may_buy(self, offering: DemoProduct, who: Any, day: Any) -> NDArray[np.bool_]:
         lapsed = day - self._bought[offering.code][who] >= (offering.repeat_after_days or 10**5)
         return self.world.present(day, who) & lapsed
 
-    def send(self, offering: Offering, who: NDArray[Any], day: int, channels: NDArray[Any]) -> None:
+    def send(self, offering: DemoProduct, who: NDArray[Any], day: int, channels: NDArray[Any]) -> None:
         columns = {"product": pa.repeat(offering.code, len(who)), "channel": pa.array(CHANNELS).take(channels)}
         self.contacts.append(
             pa.table({"customer_id": ids(who), "sent_at": _moments(np.full(len(who), day), 9), **columns})
         )
         self.decide(offering, who, day, channels)
 
-    def decide(self, offering: Offering, who: NDArray[Any], day: int, channels: NDArray[Any] | None) -> None:
+    def decide(self, offering: DemoProduct, who: NDArray[Any], day: int, channels: NDArray[Any] | None) -> None:
         """Who buys in the two weeks from `day`, after a contact or, with no channels, anyway."""
         buys = self._draw.random(len(who)) < self.world.probability(offering, who, channels)
         buyers = who[buys & self.may_buy(offering, who, day)]
@@ -56,7 +56,7 @@ class History:
         }
         self.purchases.append(pa.table({"customer_id": ids(who), **columns, "amount": np.full(len(who), float(price))}))
 
-    def random_wave(self, day: int, share: float, offerings: list[Offering] | None = None) -> None:
+    def random_wave(self, day: int, share: float, offerings: list[DemoProduct] | None = None) -> None:
         """Each product goes to a random share of the customers; over the same two weeks the rest may buy anyway."""
         world = self.world
         everyone = np.arange(self.world.size)

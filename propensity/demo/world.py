@@ -19,7 +19,7 @@ MEDIAN_PRICE = 8.0
 
 
 @dataclass(frozen=True)
-class Offering:
+class DemoProduct:
     """One of the example company's products, and the true law of who buys it."""
 
     code: str
@@ -51,12 +51,12 @@ class World:
         self.has_app = self.traits[4] > -0.8
         laws = np.random.default_rng(1)
         self.offerings = [
-            Offering("roaming", np.array([1.5, 0, 0, 0, 0.2, 0.4]), -4.6, 15, 30),
-            Offering("video", np.array([0, 1.4, 0, -0.2, 0.3, 0.5]), -4.9, 10, None),
-            Offering("parking", np.array([0.2, 0, 1.6, 0, 0.4, 0]), -4.8, 20, 30),
-            Offering("books", np.array([0, 0.3, 0, 1.6, 0.2, 0.2]), -4.9, 7, None),
+            DemoProduct("roaming", np.array([1.5, 0, 0, 0, 0.2, 0.4]), -4.6, 15, 30),
+            DemoProduct("video", np.array([0, 1.4, 0, -0.2, 0.3, 0.5]), -4.9, 10, None),
+            DemoProduct("parking", np.array([0.2, 0, 1.6, 0, 0.4, 0]), -4.8, 20, 30),
+            DemoProduct("books", np.array([0, 0.3, 0, 1.6, 0.2, 0.2]), -4.9, 7, None),
             *(
-                Offering(f"offer_{number}", laws.normal(0, 0.55, len(TRAITS)), laws.uniform(-5.2, -4), 10, 30)
+                DemoProduct(f"offer_{number}", laws.normal(0, 0.55, len(TRAITS)), laws.uniform(-5.2, -4), 10, 30)
                 for number in range(5, products + 1)
             ),
         ][:products]
@@ -65,7 +65,7 @@ class World:
     def present(self, day: Any, who: Any = slice(None)) -> NDArray[np.bool_]:
         return (self.joined[who] <= day) & (day < self.left[who])
 
-    def probability(self, offering: Offering, who: Any, channel: Any) -> Floats:
+    def probability(self, offering: DemoProduct, who: Any, channel: Any) -> Floats:
         """Of buying within two weeks of a contact in that channel; with None for the channel, of buying anyway."""
         interest = offering.base + offering.appeal @ self.traits[:, who]
         if channel is None:

@@ -19,6 +19,8 @@ MEMORY = "2GB"
 
 
 class DuckEngine(Engine):
+    """A database that lasts as long as one command."""
+
     failure = duckdb.Error
 
     def __init__(self, cache: Path | None = None, timezone: str = "UTC") -> None:

@@ -50,6 +50,8 @@ def _session(settings: Spark) -> Any:
 
 
 class SparkEngine(Engine):
+    """A session of a local or remote Spark."""
+
     is_distributed = True
 
     def __init__(self, cache: Path, timezone: str, settings: Spark) -> None:

@@ -119,7 +119,7 @@ class Ensemble:
         tables = np.flatnonzero((inside[self.columns] & (self.cuts != NEVER)).any(axis=1) == touching)
         padding = ((0, -len(tables) % 4), (0, 0))
         by_bin = np.flatnonzero((inside == touching) & self.linear.any(axis=1))
-        return Part(
+        return TermGroup(
             np.pad(self.columns[tables], padding),
             np.pad(self.cuts[tables], padding),
             np.pad(self._values[tables], padding),
@@ -156,7 +156,7 @@ class Ensemble:
 
 
 @dataclass(frozen=True)
-class Part:
+class TermGroup:
     """Some terms of an ensemble. When one feature changes, only the part that reads it is scored again."""
 
     columns: NDArray[np.int32]

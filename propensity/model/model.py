@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from propensity.evaluation.cutoffs import CutoffCurve
 from propensity.evaluation.ranking import Floats
 from propensity.model.calibration import Calibration
-from propensity.model.ensemble import Ensemble, Part
+from propensity.model.ensemble import Ensemble, TermGroup
 from propensity.model.features import Bins, Feature, spans
 
 
 @dataclass(frozen=True)
 class Model:
+    """All that scoring needs of one version."""
+
     features: list[Feature]
     ensemble: Ensemble
     calibration: Calibration
@@ -54,7 +56,7 @@ class Model:
         return spans(self.features)[self.channel] if self.channel else slice(0)
 
     @cached_property
-    def _parts(self) -> tuple[Part, Part]:
+    def _parts(self) -> tuple[TermGroup, TermGroup]:
         return self.ensemble.part(self._channel_span, touching=False), self.ensemble.part(self._channel_span)
 
     def set_channels(self, bins: Bins, positions: NDArray[np.int32]) -> None:

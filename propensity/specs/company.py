@@ -13,16 +13,22 @@ from propensity.specs.fields import Count, Names, Number, Share, Spec, Text
 
 
 class Channel(Spec):
+    """A way to reach customers."""
+
     cost: Annotated[Number, Field(ge=0)] | None = Field(None, description="Of one contact.")
     reachable: Text | None = Field(None, description="An SQL condition on customers' columns and features.")
 
 
 class FrequencyCap(Spec):
+    """The most contacts that one customer may have within so many days."""
+
     contacts: Annotated[Count, Field(gt=0)]
     days: Annotated[Count, Field(gt=0, le=3650)]
 
 
 class Company(Spec):
+    """What all products share."""
+
     customer_id: Names = Field([], description="The id column, or several for a composite key.")
     timezone: Text = Field("UTC", description="Of every time that carries no offset.")
     engine: Literal["duckdb", "spark"] = "duckdb"

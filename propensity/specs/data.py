@@ -10,28 +10,38 @@ from propensity.specs.source import Source
 Delay = Annotated[Count, Field(le=3650)]
 
 
-class Log(Source):
+class LogSource(Source):
+    """A table of things that happened to customers."""
+
     time: Text
     product: Text | None = Field(None, description="Left out, every row is about the product that names this log.")
     complete_through: Day | None = Field(None, description="Left out, the last whole day in the log.")
 
 
-class Contacts(Log):
+class Contacts(LogSource):
+    """The log of messages sent."""
+
     channel: Text | None = None
 
 
-class Purchases(Log):
+class Purchases(LogSource):
+    """The log of sales and refunds."""
+
     amount: Text | None = Field(None, description="A negative amount is a refund.")
     order: Text | None = Field(None, description="With it, frequency counts orders and not lines.")
 
 
 class Ratings(Source):
+    """What customers thought of items."""
+
     item: Text
     rating: Text
     time: Text
 
 
 class Holdings(Source):
+    """A table of who owns what."""
+
     products: Names = Field(min_length=2, description="Columns of 0 and 1. The other columns are features.")
 
 
@@ -69,6 +79,8 @@ class Published(Source):
 
 
 class Customers(Published):
+    """Who is a customer, and from when until when."""
+
     since: Text | None = None
     until: Text | None = None
 
@@ -78,6 +90,8 @@ def _lower(value: Any) -> Any:
 
 
 class FeatureTable(Published):
+    """What was known about customers, and when."""
+
     name: Text
     kind: Annotated[Literal["snapshot", "events", "static"], BeforeValidator(_lower)] = "snapshot"
     description: str = ""

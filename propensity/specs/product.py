@@ -78,11 +78,15 @@ class Treatment(Spec):
 
 
 class Selection(Spec):
+    """Which features to keep."""
+
     top: Annotated[Count, Field(gt=0)] | None = Field(None, description="Keep this many features, and the channel.")
     keep: Names = Field([], description="Features to keep even if they look unstable.")
 
 
 class Split(Spec):
+    """Which rows are held out."""
+
     test_size: Annotated[Share, Field(gt=0, le=0.5)] = 0.2
     oot_dates: Annotated[list[Day], BeforeValidator(as_list)] = Field([], description="Left out, the latest dates.")
     oot_size: Annotated[Share, Field(gt=0)] = Field(1, description="The share of customers held out on those dates.")
@@ -93,6 +97,8 @@ def _never(days: Any) -> Any:
 
 
 class Product(Spec):
+    """What is sold, what to learn it from, and how far down the ranking to contact."""
+
     title: Text | None = None
     table: LabelledTable | None = Field(None, description="Left out, the product is built from the logs.")
     codes: Names = Field([], description="What the logs call it, if not by its name.")

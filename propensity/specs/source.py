@@ -70,6 +70,8 @@ class Place(Dialect):
 
 
 class Join(Place):
+    """A table that adds columns to a source."""
+
     using: Names = Field(min_length=1, description="Columns of both tables, which pick one row of this one.")
 
 

@@ -10,7 +10,7 @@ from propensity.audience.conditions import evaluate_rules
 from propensity.audience.draws import drawn_below
 from propensity.audience.eligibility import can_be_owned, eligible_rule, keep_ineligible, keep_owners
 from propensity.audience.history import check_log, open_controls
-from propensity.audience.population import Customers
+from propensity.audience.population import CustomerBase
 from propensity.consent.opt_outs import match_opt_outs
 from propensity.engines.expressions import Expression
 from propensity.specs.channels import channel_key
@@ -48,7 +48,7 @@ def _former_customers(context: RuleContext) -> Iterator[Stopped]:
     people = context.identified("`customers:`")
     customers.require_usable(context.candidates.day)
     check_match(warehouse.engine, people.side, warehouse.known_ids()[0])
-    present = Customers(warehouse).among(people.relation, [people.day])
+    present = CustomerBase(warehouse).among(people.relation, [people.day])
     yield Stopped(
         f"SELECT e.position FROM {people.relation} AS e ANTI JOIN ({present}) AS t ON e.position = t.position"
     )

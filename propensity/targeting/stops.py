@@ -16,16 +16,16 @@ from propensity.targeting.rules import IN_AUDIENCE, NO_SCORE, NOT_OFFERED, PERMI
 from propensity.targeting.scores import UNSELECTED, PartScores
 
 Codes = NDArray[np.int8]  # each the place of a rule in the list, or PERMITTED
-Findings = list[tuple[int, Stopped]]  # each with its rule's code
+StoppedByRule = list[tuple[int, Stopped]]  # each with its rule's code
 
 
-def evaluate(context: RuleContext, audience_only: bool = False) -> Findings:
+def evaluate(context: RuleContext, audience_only: bool = False) -> StoppedByRule:
     """Work out every rule, or only those that say whom a product is for."""
     rules = RULES[:IN_AUDIENCE] if audience_only else RULES
     return [(code, stopped) for code, rule in enumerate(rules) if rule.find for stopped in rule.find(context)]
 
 
-def outside_audience(findings: Findings) -> dict[int, str]:
+def outside_audience(findings: StoppedByRule) -> dict[int, str]:
     """By product, a query of the positions that it is not for, which need no score."""
     queries: dict[int, list[str]] = {}
     for code, stopped in findings:
@@ -85,7 +85,7 @@ class Stops:
     files: Parts | None = field(default=None)  # None if no rule had anything to do
 
     @classmethod
-    def of(cls, context: RuleContext, findings: Findings) -> Self:
+    def of(cls, context: RuleContext, findings: StoppedByRule) -> Self:
         candidates = context.candidates
         stops = cls(candidates.offerings, [channel_key(channel) for channel in candidates.channels])
         if not findings:

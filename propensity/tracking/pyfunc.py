@@ -13,7 +13,7 @@ from propensity.model.cut_model import make_cut_model
 from propensity.model.files import load_model
 from propensity.model.model import Model
 from propensity.specs.company import Company
-from propensity.specs.product import Product
+from propensity.specs.product import LabelledTable, Product
 from propensity.specs.source import Place
 from propensity.store.layout import Layout
 from propensity.tables import codes
@@ -44,6 +44,7 @@ def pack(folder: Path, version: Path, name: str, product: Product, company: Comp
         "ids": [table.id] if table and table.id else company.customer_id,
         "date": table.date if table else "date",
         "missing": table.missing if table else {},
+        "outcome": {"target": table.target, "positive": table.positive} if table and not table.other_products else None,
         # The rules need the workspace's files, which a served model does not have.
         "has_rules": bool(company.has_contact_rules or product.eligible or can_be_owned(product)),
     }
@@ -59,7 +60,8 @@ def signature(model: Model, terms: dict[str, Any]) -> Any:
     needed = dict.fromkeys(
         name for feature in model.features for name in feature.mix or [feature.name] if name != model.channel
     )
-    optional = [name for name in (*terms["ids"], model.channel, terms["date"]) if name and name not in needed]
+    target = terms["outcome"] and terms["outcome"]["target"]
+    optional = [name for name in (*terms["ids"], model.channel, terms["date"], target) if name and name not in needed]
     inputs: list[Any] = [ColSpec(AnyType(), name, required=name in needed) for name in (*needed, *optional)]
     outputs = {"product": "string", "channel": "string", "probability": "double", "selected": "boolean"}
     outputs |= {"uplift": "double"} if model.predicts_uplift else {}
@@ -80,6 +82,8 @@ class ServedModel:
             Company.model_validate({"channels": terms["channels"]}),
         )
         cut_model = make_cut_model(terms["name"], 0, load_model(folder), product, company)
+        if outcome := terms.get("outcome"):  # so that rows which show a response are left off
+            product = product.model_copy(update={"table": LabelledTable.model_construct(**outcome)})
         self._offering = Offering.of(terms["name"], product, company, cut_model)
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:

@@ -36,7 +36,7 @@ def _grown(trees: list[int], growth: float) -> int:
     return max(round(float(np.mean(trees)) * growth**TREE_GROWTH), 1)
 
 
-class Screened:
+class ScreenedLearner:
     """A learner that sees, in each fold, only that fold's columns. The rest are made constant."""
 
     visible: NDArray[np.bool_] | None = None
@@ -51,7 +51,7 @@ class Screened:
         return super().fit_predict_single_fold(self._screened(train), valid)  # type: ignore[misc]
 
 
-class CatBoostMember(Screened, lama.BoostCB):
+class CatBoostMember(ScreenedLearner, lama.BoostCB):
     """CatBoost's symmetric trees."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
@@ -71,7 +71,7 @@ class CatBoostMember(Screened, lama.BoostCB):
         return fit_catboost({**self._settings, "num_trees": trees}, bins, labels)
 
 
-class LightGBMMember(Screened, lama.BoostLGBM):
+class LightGBMMember(ScreenedLearner, lama.BoostLGBM):
     """LightGBM's leaf-wise trees."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
@@ -86,7 +86,7 @@ class LightGBMMember(Screened, lama.BoostLGBM):
         return fit_lightgbm({**self._settings, "num_trees": trees}, bins, labels)
 
 
-class LinearMember(Screened, lama.TabularMLAlgo):
+class LinearMember(ScreenedLearner, lama.TabularMLAlgo):
     """A logistic regression on the bins, with the best of a few penalties in each fold."""
 
     _name = "Linear"

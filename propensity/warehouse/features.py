@@ -47,7 +47,7 @@ class Joined:
     engine: Engine
     query: str
     aliases: dict[Origin, str]
-    found: dict[str, int]  # by source: how many of the spine's customers and days it knew; see `Attachment`
+    known_rows: dict[str, int]  # by source: how many of the spine's customers and days it knew; see `Attachment`
     parts: list[str]
 
     def release(self) -> None:

@@ -103,7 +103,7 @@ class Snapshots(FeatureSource):
         partitions, mapping = self.by_day(spine.days)
         wanted = f"SELECT DISTINCT {self.key.of('customer')} AS id, day FROM {spine.relation}"
         query = f"""
-            SELECT {"DISTINCT" if self.spec.drop_duplicates else ""} t.*, w.day, TRUE AS found
+            SELECT {"DISTINCT" if self.spec.drop_duplicates else ""} t.*, w.day
             FROM ({self.rows(partitions, columns, needs)}) AS t
             JOIN (SELECT w.id, w.day, m.part FROM ({wanted}) AS w JOIN {mapping} AS m ON w.day = m.day) AS w
             ON t.id = w.id AND t.part = w.part"""

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict
 from propensity.audience.conditions import CUSTOMERS
 from propensity.audience.draws import keep_shuffled
 from propensity.audience.people import People
-from propensity.audience.population import Customers, some_of
+from propensity.audience.population import CustomerBase, some_of
 from propensity.engines.parts import Parts
 from propensity.model.reasons import reasons_in
 from propensity.specs.errors import InputError
@@ -166,7 +166,7 @@ class DayCandidates(CustomerCandidates):
         origins = [origin for offering in self.offerings for origin in offering.scoring_model.origins.values()]
         shared_origins = [origin for origin in origins if origin[0] in shared_sources]
         shared = join_features(engine, shared_sources, self.people.spine, shared_origins)
-        self._check_coverage(shared.found)
+        self._check_coverage(shared.known_rows)
         features = {name_key(name) for offering in self.offerings for name in offering.scoring_model.origins}
         from_customers = [name for name in self._kept_aliases if name_key(name) not in features]
         self._files.spread(engine, CUSTOMER_ROWS, self._with_kept(shared.query, from_customers))
@@ -251,7 +251,7 @@ def customers_on(
     warehouse: Warehouse, products: Sequence[Product], day: date, shuffled: bool = False, most: int | None = None
 ) -> People:
     """Everyone who is a customer on the day, or `most` of them at random."""
-    engine, customers = warehouse.engine, Customers(warehouse)
+    engine, customers = warehouse.engine, CustomerBase(warehouse)
     # Products can have logs of their own, and so know of different people.
     by_logs = {repr((product.contacts, product.purchases)): product for product in products}
     queries = [customers.on_days(product, [day_number(day)], scoring=True) for product in by_logs.values()]
