@@ -56,7 +56,7 @@ class Sums:
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        return cls(*(np.sum(own, axis=0) for own in zip(*(vars(part).values() for part in parts), strict=True)))
+        return cls(*(np.sum(by_part, axis=0) for by_part in zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 def sent(by_arm: NDArray[Any]) -> NDArray[Any]:
@@ -68,9 +68,9 @@ def _baselines(plan: Plan) -> tuple[float, float]:
     problem, choices = plan.problem, plan.choices
     random, taken, lists = 0.0, np.zeros(len(choices)), np.zeros(len(choices))
     for product in range(choices.shape[1]):
-        own = choices[problem.counted, product]
+        chosen = choices[problem.counted, product]
         free = problem.counted.copy()
-        for channel, count in enumerate(np.bincount(own[own != NOTHING], minlength=len(problem.costs))):
+        for channel, count in enumerate(np.bincount(chosen[chosen != NOTHING], minlength=len(problem.costs))):
             if not count:
                 continue
             values = problem.values(slice(None), product, channel)

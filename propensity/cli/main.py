@@ -224,8 +224,10 @@ def monitor(
     """Drift and live quality of each champion."""
     given = {"date": date, "table": table, "retrain": retrain, **dialect(context)}
     if any(
-        own.failed
-        for own in run(context, lambda workspace: workspace.monitor(products or (), **given), show.monitored).products
+        health.failed
+        for health in run(
+            context, lambda workspace: workspace.monitor(products or (), **given), show.monitored
+        ).products
     ):
         raise typer.Exit(1)
 

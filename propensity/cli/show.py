@@ -142,9 +142,9 @@ def experiment(result: results.ExperimentReadout) -> None:
 
 
 def monitored(result: results.Monitoring) -> None:
-    for own in result.products:
-        typer.secho(f"{own.product}: {own.verdict}", bold=True)
-        for line in (*own.reasons, *([own.action] if own.action else [])):
+    for health in result.products:
+        typer.secho(f"{health.product}: {health.verdict}", bold=True)
+        for line in (*health.reasons, *([health.action] if health.action else [])):
             typer.echo(f"  {line}")
     typer.echo(f"Report: {near(result.report)}")
 

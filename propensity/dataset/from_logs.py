@@ -174,11 +174,11 @@ class LogDatasets:
             )
         for role in ("contacts", "purchases"):
             spec = getattr(product, role)
-            found = self._warehouse.log(spec).spellings("product") if spec and spec.product else None
-            if found is not None and not found.keys() & set(product_keys(labelled.name, product)):
+            known_rows = self._warehouse.log(spec).spellings("product") if spec and spec.product else None
+            if known_rows is not None and not known_rows.keys() & set(product_keys(labelled.name, product)):
                 advice = (
                     f"{role}.product never has the code {listing(product.codes or [labelled.name])} "
-                    f"(found: {listing(text for text, _ in found.values())}). Set `codes:`"
+                    f"(found: {listing(text for text, _ in spellings.values())}). Set `codes:`"
                     + (", or `contacts: none` if it was never promoted." if role == "contacts" else ".")
                 )
         raise InputError(
@@ -187,11 +187,11 @@ class LogDatasets:
             f"a model needs {FEWEST_RESPONDERS} that did and {FEWEST_RESPONDERS} that did not. {advice}"
         )
 
-    def _coverage(self, product: Product, spine: Spine, found: dict[str, int]) -> dict[str, float]:
+    def _coverage(self, product: Product, spine: Spine, known_rows: dict[str, int]) -> dict[str, float]:
         """For each feature table, the share of the rows that it knew; an error if that is down to its ids."""
         tables, feature_sources = self._warehouse.layout.feature_tables, self._warehouse.shared_feature_sources
         rows = max(self._engine.count(spine.relation), 1)
-        coverage = {name: count / rows for name, count in found.items() if name in tables}
+        coverage = {name: count / rows for name, count in known_rows.items() if name in tables}
         for name, share in coverage.items():
             if share < SUSPICIOUS_COVERAGE and name not in self._matched:
                 feature_sources[name].check_ids(self._warehouse.known_ids(product.contacts, product.purchases)[0])
@@ -224,7 +224,7 @@ class LogDatasets:
         shared, aliases, _ = self._shared_features()
         product_sources = self._warehouse.product_feature_sources(labelled.name, labelled.product)
         origins = (origin for origin in labelled.features.values() if origin not in aliases)
-        own = join_features(self._engine, product_sources, Spine(relation, days), origins)
+        specific = join_features(self._engine, product_sources, Spine(relation, days), origins)
         selects = "".join(f", f.{aliases[origin]}" for origin in labelled.features.values() if origin in aliases)
         joined = f"({own.query}) AS s JOIN {shared} AS f ON s.customer = f.customer AND s.day = f.day"
         yield f"SELECT s.*{selects} FROM {joined}", aliases | own.aliases
@@ -300,8 +300,8 @@ class LogDatasets:
             keys, lambda own: pa.array([spellings.get(key, key) for key in own.to_pylist()], pa.string())
         )
 
-    def every_row(self, labelled: Labelled, found: dict[str, int]) -> Iterator[pa.Table]:
-        """The whole training table, a few days at a time. `found` collects how many rows each feature table knew."""
+    def every_row(self, labelled: Labelled, known_rows: dict[str, int]) -> Iterator[pa.Table]:
+        """The whole training table, a few days at a time. `known_rows` collects how many rows each feature table knew."""
         engine, ids = self._engine, self._warehouse.company.customer_id
         feature_sources = self._warehouse.shared_feature_sources | self._warehouse.product_feature_sources(
             labelled.name, labelled.product
@@ -318,7 +318,7 @@ class LogDatasets:
             spine = Spine(engine.keep("spine", rows), days.tolist())
             features, known = fetch_features(engine, feature_sources, spine, labelled.features.values())
             for name in self._coverage(labelled.product, spine, known):
-                found[name] = found.get(name, 0) + known[name]
+                known_rows[name] = known_rows.get(name, 0) + known[name]
             batch = engine.fetch(f"SELECT * FROM {spine.relation} ORDER BY place")
             engine.drop(spine.relation)
             columns = {name: batch[f"id{at}"] for at, name in enumerate(ids)} | {

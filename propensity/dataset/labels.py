@@ -152,8 +152,8 @@ def label_rows(
     return Labels(labelled, last_window_day, reconciliation, repeats)
 
 
-def _others(log: Log, own: int) -> dict[str, int]:
-    return {"no customer id": log.rows_without_id, "another product": log.rows - log.rows_without_id - own}
+def _others(log: Log, about_product: int) -> dict[str, int]:
+    return {"no customer id": log.rows_without_id, "another product": log.rows - log.rows_without_id - about_product}
 
 
 def _month_starts(first: int, last: int) -> list[int]:

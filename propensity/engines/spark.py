@@ -78,8 +78,8 @@ class SparkEngine(Engine):
         try:
             yield
         except self.failure as error:
-            if found := re.search(r"InputError: (.+?)(?:\n\n|\Z)", str(error), re.DOTALL):
-                raise InputError(found[1].strip()) from None
+            if message := re.search(r"InputError: (.+?)(?:\n\n|\Z)", str(error), re.DOTALL):
+                raise InputError(message[1].strip()) from None
             raise
 
     def _frame(self, query: str) -> Any:

@@ -112,7 +112,7 @@ class Ensemble:
         sums = kernels.tabulate(self.leaf_tables, self.leaf_asked, self.leaf_answers, self.leaf_values, len(self.cuts))
         return np.rint(sums * UNITS).astype(np.int32)
 
-    def part(self, span: slice, *, touching: bool = True) -> "Part":
+    def part(self, span: slice, *, touching: bool = True) -> "TermGroup":
         """The terms that read any of the columns in `span`, or all the others."""
         inside = np.zeros(len(self.linear), bool)
         inside[span] = True
@@ -127,7 +127,7 @@ class Ensemble:
         )
 
     @cached_property
-    def _all_terms(self) -> "Part":
+    def _all_terms(self) -> "TermGroup":
         return self.part(slice(0), touching=False)
 
     def log_odds(self, units: NDArray[np.int32]) -> NDArray[np.float64]:

@@ -30,11 +30,11 @@ def file_digest(path: Path, cache: Path) -> str:
         return memo.read_text(encoding="ascii")
     is_settled = time.time_ns() - max(state.st_ctime_ns, state.st_mtime_ns) > SETTLED_NANOSECONDS
     with path.open("rb") as file:
-        found = hashlib.file_digest(file, "sha256").hexdigest()
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
     if is_settled:
         with suppress(OSError):  # a read-only workspace can still be scored
-            write_text(memo, found)
-    return found
+            write_text(memo, checksum)
+    return checksum
 
 
 def place_digest(layout: Layout, place: Place) -> str:
