@@ -1,6 +1,7 @@
 """`build`: a model and a report for each product."""
 
 from collections.abc import Callable
+from datetime import date
 from pathlib import Path
 
 from propensity.api.results import Build
@@ -10,7 +11,9 @@ from propensity.store.layout import Layout
 from propensity.warehouse.warehouse import Warehouse
 
 
-def build(root: Path, wanted: tuple[str, ...], force: bool, progress: Callable[[str], None]) -> Build:
+def build(
+    root: Path, wanted: tuple[str, ...], force: bool, progress: Callable[[str], None], as_of: str | date | None
+) -> Build:
     layout = Layout(root)
     requests = [BuildRequest(name, force) for name in layout.product_names(wanted)]
     with Warehouse(layout) as warehouse:

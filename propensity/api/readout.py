@@ -18,7 +18,7 @@ from propensity.targeting.candidates.source import CandidateSource
 from propensity.warehouse.warehouse import Warehouse
 
 
-def read_campaign(root: Path, name: str, progress: Callable[[str], None]) -> Readout:
+def read_campaign(root: Path, name: str, outcomes: CandidateSource, progress: Callable[[str], None]) -> Readout:
     layout = Layout(root)
     campaign = Ledger(layout).committed(name)
     if campaign is None:
@@ -34,7 +34,7 @@ def read_campaign(root: Path, name: str, progress: Callable[[str], None]) -> Rea
 
 
 def read_table(
-    root: Path, who: CandidateSource, arm: str | None, control: str | None, outcome: str | None
+    root: Path, who: CandidateSource, arm: str | None, control: str | None, outcome: str | None, stratum: str | None
 ) -> ExperimentReadout:
     if who.table is None or arm is None or control is None or outcome is None:
         raise InputError("Name a campaign, or give all of --table FILE --arm COLUMN --control VALUE --outcome COLUMN.")

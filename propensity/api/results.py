@@ -2,13 +2,22 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from propensity.campaign.results import ExperimentReadout as ExperimentReadout
+from propensity.campaign.results import Readout as Readout
+from propensity.campaign.results import Story as Story
 from propensity.checking.findings import Finding
 from propensity.dataset.results import TrainingTable as TrainingTable
+from propensity.monitoring.results import Monitoring as Monitoring
+from propensity.monitoring.results import ProductHealth as ProductHealth
 from propensity.registry.results import Comparison as Comparison
 from propensity.registry.results import ModelVersion as ModelVersion
 from propensity.registry.results import ProductBuild as ProductBuild
+from propensity.targeting.results import Assembly as Assembly
+from propensity.targeting.results import CampaignRun as CampaignRun
+from propensity.targeting.results import ProductScores as ProductScores
+from propensity.targeting.results import Scores as Scores
+from propensity.targeting.results import TargetList as TargetList
 
 
 @dataclass
@@ -35,43 +44,6 @@ class Build:
 
 
 @dataclass
-class ProductScores:
-    """One product's part of a scores table."""
-
-    product: str
-    left_out: dict[str, int] = field(default_factory=dict)
-    customers: int = 0
-    rows: int = 0
-    selected: int = 0
-    unseen: dict[str, float] = field(default_factory=dict)  # by column, the share of rows with a new category
-    inside_cutoff: int = 0
-    left_off: dict[str, int] = field(default_factory=dict)  # customers with a score whom a rule stops in every channel
-
-
-@dataclass
-class Scores:
-    """The scores table that was written."""
-
-    path: Path
-    rows: int
-    products: list[ProductScores]
-    notes: list[str]
-
-
-@dataclass
-class TargetList:
-    """One product's ranked list."""
-
-    path: Path
-    product: str
-    rows: int
-    candidates: int
-    expected_responses: float
-    left_off: dict[str, int]
-    notes: list[str]
-
-
-@dataclass
 class ProductsAdded:
     """The product files that were written."""
 
@@ -93,80 +65,6 @@ class Check:
 
 
 @dataclass
-class CampaignRun:
-    """A campaign's lists, and what to expect of them."""
-
-    campaign: str
-    committed: bool
-    verdict: str
-    lists: list[Path]
-    report: Path
-    outlook: dict[str, Any]
-    notes: list[str]
-
-
-@dataclass
-class Story:
-    """Why one customer is on or off a campaign's lists."""
-
-    campaign: str
-    customer: str
-    story: list[str]
-    arm: str | None
-    offers: list[dict[str, Any]]
-    products: dict[str, str]  # what became of each
-    channels: dict[str, str]
-
-
-@dataclass
-class Readout:
-    """What a campaign achieved against its control group."""
-
-    campaign: str
-    verdict: str
-    ready: bool
-    come_back_on: str | None
-    waiting: dict[str, dict[str, str]]  # products whose windows are still open
-    overall: dict[str, Any] | None
-    products: dict[str, dict[str, Any]]
-    warnings: list[str]
-    report: Path
-
-
-@dataclass
-class ExperimentReadout:
-    """Each arm of an experiment against its control."""
-
-    control: str
-    outcome_is_money: bool
-    arms: dict[str, dict[str, Any]]
-    warnings: list[str]
-
-
-@dataclass
-class ProductHealth:
-    """The monitor's verdict on one champion, and what was done about it."""
-
-    product: str
-    version: int
-    verdict: str  # fine, recalibrate or retrain
-    reasons: list[str]
-    drift: dict[str, Any] | None
-    live: dict[str, Any] | None
-    action: str | None = None
-    failed: bool = False
-
-
-@dataclass
-class Monitoring:
-    """The monitor's verdicts on one day."""
-
-    date: str
-    products: list[ProductHealth]
-    report: Path
-
-
-@dataclass
 class ModelVersions:
     """The saved versions of some products."""
 
@@ -180,15 +78,6 @@ class Promotion:
     product: str
     champion: int
     previous: int | None
-    notes: list[str]
-
-
-@dataclass
-class Assembly:
-    """A day's scoring data, saved."""
-
-    path: Path
-    products: list[str]
     notes: list[str]
 
 

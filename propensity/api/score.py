@@ -88,6 +88,7 @@ def make_list(
     rule: dict[str, Any],
     keep: tuple[str, ...],
     progress: Progress,
+    commit: str | None,
 ) -> TargetList:
     layout, path, cutoff = Layout(root), Path(out).expanduser().absolute(), None
     if asked := {key: value for key, value in rule.items() if value is not None}:

@@ -4,8 +4,13 @@ from collections.abc import Callable, Iterable
 from datetime import date as Date
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from propensity.api import results
+
+if TYPE_CHECKING:
+    from propensity.amendments.results import Amended, Erased
+    from propensity.backtest.results import Backtest
 
 AnyPath = str | PathLike[str]
 Progress = Callable[[str], None]
@@ -36,6 +41,7 @@ class Workspace:
         id: str | None = None,
         date: str | None = None,
         channel: str | None = None,
+        ordered: bool = False,
         exclude: Names = (),
         product: str | None = None,
         **dialect: str | None,
@@ -43,7 +49,14 @@ class Workspace:
         """Make the workspace from one labelled table, which is copied into it; without one, write a skeleton."""
         from propensity.api.init import init
 
-        roles = {"target": target, "positive": positive, "id": id, "date": date, "channel": channel}
+        roles = {
+            "target": target,
+            "positive": positive,
+            "id": id,
+            "date": date,
+            "channel": channel,
+            "ordered": ordered or None,
+        }
         return init(self.path, table, roles, _names(exclude), product, dialect)
 
     def add_products(self, *codes: Names, top: int | None = None) -> results.ProductsAdded:
@@ -67,14 +80,21 @@ class Workspace:
 
         return write_dataset(self.path, product, Path(out).expanduser().absolute(), self.progress)
 
-    def build(self, *products: Names, force: bool = False) -> results.Build:
+    def build(self, *products: Names, force: bool = False, as_of: str | Date | None = None) -> results.Build:
         """Select, blend, calibrate, cut and report; all products by default.
 
         A product that fails does not stop the rest: see `Build.failed`. If all fail on their input, this raises.
+        With `as_of`, only what was known before that day is used.
         """
         from propensity.api.build import build
 
-        return build(self.path, _names(*products), force, self.progress)
+        return build(self.path, _names(*products), force, self.progress, as_of)
+
+    def backtest(self, *products: Names, periods: int = 3, rules: Names = ()) -> "Backtest":
+        """Replay the last periods, each with only what was known before it, beside simple rules and your own."""
+        from propensity.api.backtest import backtest
+
+        return backtest(self.path, _names(*products), periods, _names(rules), self.progress)
 
     def assemble(self, *products: Names, date: str | Date) -> results.Assembly:
         """Save a day's scoring data, with only the columns that the champions use."""
@@ -117,15 +137,19 @@ class Workspace:
         share: float | str | None = None,
         keep: Names = (),
         scores: AnyPath | None = None,
+        commit: str | None = None,
         **dialect: str | None,
     ) -> results.TargetList:
-        """Write one product's ranked list. `recall`, `lift`, `top` or `share` replaces the spec's cutoff."""
+        """Write one product's ranked list. `recall`, `lift`, `top` or `share` replaces the spec's cutoff.
+
+        With `commit`, it is recorded in the ledger under that name, less a control group.
+        """
         from propensity.api.score import make_list
         from propensity.targeting.candidates.source import CandidateSource
 
         rule = {"recall": recall, "lift": lift, "top": top, "share": share}
         source = CandidateSource.of(self.path, table, date, dialect, scores)
-        return make_list(self.path, product, source, out, rule, _names(keep), self.progress)
+        return make_list(self.path, product, source, out, rule, _names(keep), self.progress, commit)
 
     def campaign(
         self, name: str, *, scores: AnyPath | None = None, commit: bool = False, **dialect: str | None
@@ -144,20 +168,52 @@ class Workspace:
 
         return why(self.path, campaign, tuple(map(str, id)))
 
-    def readout(self, campaign: str) -> results.Readout:
-        """What a committed campaign achieved against its control group."""
-        from propensity.api.readout import read_campaign
+    def recheck(self, campaign: str) -> "Amended":
+        """Before sending a committed campaign: withdraw whoever a rule stops by now. It adds nobody."""
+        from propensity.api.amend import recheck
 
-        return read_campaign(self.path, campaign, self.progress)
+        return recheck(self.path, campaign, self.progress)
+
+    def cancel(self, campaign: str) -> "Amended":
+        """Record that a committed campaign was never sent. It no longer counts for caps, readouts or training."""
+        from propensity.api.amend import cancel
+
+        return cancel(self.path, campaign)
+
+    def erase(self, *id: Names, ids: AnyPath | None = None, **dialect: str | None) -> "Erased":
+        """Remove these customers, or those in the file `ids`, from everything that propensity has written."""
+        from propensity.api.amend import erase
+        from propensity.targeting.candidates.source import CandidateSource
+
+        return erase(self.path, _names(*id), CandidateSource.of(self.path, ids, None, dialect), self.progress)
+
+    def readout(self, campaign: str, *, outcomes: AnyPath | None = None, **dialect: str | None) -> results.Readout:
+        """What a committed campaign achieved against its control group. `outcomes` is a file of those who bought."""
+        from propensity.api.readout import read_campaign
+        from propensity.targeting.candidates.source import CandidateSource
+
+        return read_campaign(self.path, campaign, CandidateSource.of(self.path, outcomes, None, dialect), self.progress)
 
     def read_experiment(
-        self, table: AnyPath | None, *, arm: str | None, control: str | None, outcome: str | None, **dialect: str | None
+        self,
+        table: AnyPath | None,
+        *,
+        arm: str | None,
+        control: str | None,
+        outcome: str | None,
+        stratum: str | None = None,
+        **dialect: str | None,
     ) -> results.ExperimentReadout:
-        """Each arm of an experiment run elsewhere against its control. The outcome is yes or no, or money."""
+        """Each arm of an experiment run elsewhere against its control. The outcome is yes or no, or money.
+
+        With `stratum`, arms are compared within each of that column's values, and then combined.
+        """
         from propensity.api.readout import read_table
         from propensity.targeting.candidates.source import CandidateSource
 
-        return read_table(self.path, CandidateSource.of(self.path, table, None, dialect), arm, control, outcome)
+        return read_table(
+            self.path, CandidateSource.of(self.path, table, None, dialect), arm, control, outcome, stratum
+        )
 
     def monitor(
         self,

@@ -9,25 +9,18 @@ from typing import Annotated
 
 import typer
 
-from propensity.cli import cf, models, show
+from propensity.cli import backtest, cf, models, sending, sent, show
+from propensity.cli.options import Day, Out, Products, column
 from propensity.cli.running import AsJson, dialect, reads_files, run
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 products_app = typer.Typer(no_args_is_help=True, help="Manage product files.")
+for commands in (sending, sent, backtest):
+    app.add_typer(commands.app)
 app.add_typer(products_app, name="products")
 app.add_typer(models.app, name="models")
 app.add_typer(cf.app, name="cf")
-
-Out = Annotated[Path, typer.Option(metavar="FILE", help=".csv, .parquet or .xlsx.")]
-Products = Annotated[list[str] | None, typer.Argument(metavar="[PRODUCT]...", help="All, if left out.")]
-Table = Annotated[Path | None, typer.Option(metavar="FILE", help="The customers to score.")]
-ScoresFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Use these scores instead of the models.")]
-Day = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="The day of the contact.")]
-
-
-def _column(about: str) -> typer.models.OptionInfo:
-    return typer.Option(metavar="COLUMN", help=about)
 
 
 @app.callback()
@@ -50,8 +43,8 @@ def demo(
 
     def tell(result: Demo) -> None:
         show.built(result.build)
-        show.listed(result.target_list)
-        show.campaign(result.campaign)
+        sending.show_listed(result.target_list)
+        sending.show_campaign(result.campaign)
 
     run(context, lambda workspace: run_demo(workspace, customers, products), tell, folder)
 
@@ -62,12 +55,13 @@ def init(
     context: typer.Context,
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
     table: Annotated[Path | None, typer.Option(metavar="FILE", help="Past contacts and their outcomes.")] = None,
-    target: Annotated[str | None, _column("The outcome.")] = None,
+    target: Annotated[str | None, column("The outcome.")] = None,
     positive: Annotated[str | None, typer.Option(metavar="VALUE", help="The outcome that is a response.")] = None,
-    id: Annotated[str | None, _column("The customer's id.")] = None,
-    date: Annotated[str | None, _column("The day of the contact.")] = None,
-    channel: Annotated[str | None, _column("How the customer was contacted.")] = None,
-    exclude: Annotated[list[str] | None, _column("Not known before the contact. Repeat for more.")] = None,
+    id: Annotated[str | None, column("The customer's id.")] = None,
+    date: Annotated[str | None, column("The day of the contact.")] = None,
+    channel: Annotated[str | None, column("How the customer was contacted.")] = None,
+    ordered: Annotated[bool, typer.Option("--ordered", help="The rows are in time order, oldest first.")] = False,
+    exclude: Annotated[list[str] | None, column("Not known before the contact. Repeat for more.")] = None,
     product: Annotated[str | None, typer.Option(metavar="NAME", help="The file's name, if left out.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -75,7 +69,7 @@ def init(
     roles = {"positive": positive, "id": id, "date": date, "channel": channel, "product": product, **dialect(context)}
     run(
         context,
-        lambda workspace: workspace.init(table, target, exclude=exclude or (), **roles),
+        lambda workspace: workspace.init(table, target, ordered=ordered, exclude=exclude or (), **roles),
         show.initialised,
         folder,
     )
@@ -111,100 +105,14 @@ def build(
     context: typer.Context,
     products: Products = None,
     force: Annotated[bool, typer.Option("--force", help="Train even if nothing has changed.")] = False,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM-DD", help="Use only what was known before this day.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Train, calibrate, choose the cutoff and write the report."""
-    if run(context, lambda workspace: workspace.build(products or (), force=force), show.built).failed:
+    if run(context, lambda workspace: workspace.build(products or (), force=force, as_of=as_of), show.built).failed:
         raise typer.Exit(1)
-
-
-@app.command()
-@reads_files
-def score(
-    context: typer.Context,
-    products: Products = None,
-    table: Table = None,
-    scores: ScoresFile = None,
-    date: Day = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help=".csv, .parquet or .xlsx; else in scores/.")] = None,
-    assembled: Annotated[bool, typer.Option("--assembled", help="From what `assemble` saved.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Write every customer's probability of responding."""
-    run(
-        context,
-        lambda workspace: workspace.score(
-            products or (), table=table, date=date, out=out, assembled=assembled, scores=scores, **dialect(context)
-        ),
-        show.scored,
-    )
-
-
-@app.command("list")
-@reads_files
-def target_list(
-    context: typer.Context,
-    product: str,
-    out: Out,
-    table: Table = None,
-    scores: ScoresFile = None,
-    date: Day = None,
-    recall: Annotated[str | None, typer.Option(metavar="R", help="Keep this share of sales, such as 0.9.")] = None,
-    lift: Annotated[str | None, typer.Option(metavar="L", help="Respond this many times as well as average.")] = None,
-    top: Annotated[str | None, typer.Option(metavar="N", help="The best N customers.")] = None,
-    share: Annotated[str | None, typer.Option(metavar="S", help="The best share of them, such as 20%.")] = None,
-    keep: Annotated[list[str] | None, _column("Carry along, such as a phone number. Repeat for more.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Write one product's ranked target list, with reasons."""
-    given = {"recall": recall, "lift": lift, "top": top, "share": share, "scores": scores, **dialect(context)}
-    run(
-        context,
-        lambda workspace: workspace.target_list(product, out=out, table=table, date=date, keep=keep or (), **given),
-        show.listed,
-    )
-
-
-@app.command()
-@reads_files
-def campaign(
-    context: typer.Context,
-    name: str,
-    scores: ScoresFile = None,
-    commit: Annotated[bool, typer.Option("--commit", help="Record the lists as sent. This is final.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """One list across all products, within consent, contact limits, capacity and budget."""
-    run(
-        context,
-        lambda workspace: workspace.campaign(name, scores=scores, commit=commit, **dialect(context)),
-        show.campaign,
-    )
-
-
-@app.command()
-def why(context: typer.Context, name: str, id: list[str], as_json: AsJson = False) -> None:
-    """Say why a customer is on or off a campaign."""
-    run(context, lambda workspace: workspace.why(name, *id), show.story)
-
-
-@app.command()
-@reads_files
-def readout(
-    context: typer.Context,
-    name: Annotated[str | None, typer.Argument(metavar="[CAMPAIGN]")] = None,
-    table: Annotated[Path | None, typer.Option(metavar="FILE", help="An experiment run elsewhere.")] = None,
-    arm: Annotated[str | None, _column("Each row's group.")] = None,
-    control: Annotated[str | None, typer.Option(metavar="VALUE", help="The group that got nothing.")] = None,
-    outcome: Annotated[str | None, _column("Yes or no, or money.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """What a campaign achieved against its control group."""
-    if name and not table:
-        run(context, lambda workspace: workspace.readout(name), show.readout)
-    else:
-        given = {"arm": arm, "control": control, "outcome": outcome, **dialect(context)}
-        run(context, lambda workspace: workspace.read_experiment(table, **given), show.experiment)
 
 
 @app.command()

@@ -174,8 +174,8 @@ class LogDatasets:
             )
         for role in ("contacts", "purchases"):
             spec = getattr(product, role)
-            known_rows = self._warehouse.log(spec).spellings("product") if spec and spec.product else None
-            if known_rows is not None and not known_rows.keys() & set(product_keys(labelled.name, product)):
+            spellings = self._warehouse.log(spec).spellings("product") if spec and spec.product else None
+            if spellings is not None and not spellings.keys() & set(product_keys(labelled.name, product)):
                 advice = (
                     f"{role}.product never has the code {listing(product.codes or [labelled.name])} "
                     f"(found: {listing(text for text, _ in spellings.values())}). Set `codes:`"
@@ -226,9 +226,9 @@ class LogDatasets:
         origins = (origin for origin in labelled.features.values() if origin not in aliases)
         specific = join_features(self._engine, product_sources, Spine(relation, days), origins)
         selects = "".join(f", f.{aliases[origin]}" for origin in labelled.features.values() if origin in aliases)
-        joined = f"({own.query}) AS s JOIN {shared} AS f ON s.customer = f.customer AND s.day = f.day"
-        yield f"SELECT s.*{selects} FROM {joined}", aliases | own.aliases
-        own.release()
+        joined = f"({specific.query}) AS s JOIN {shared} AS f ON s.customer = f.customer AND s.day = f.day"
+        yield f"SELECT s.*{selects} FROM {joined}", aliases | specific.aliases
+        specific.release()
 
     def cells(self, name: str) -> tuple[Sample, pa.Table, pa.Array]:
         """The sample, its features and channel as the tables hold them, and its days."""
@@ -252,9 +252,9 @@ class LogDatasets:
             rows = in_order(self._engine.fetch(query), ["day", "customer"])
         watched, origin = self._named(rows, labelled, aliases), codes.flat(rows["day"]).cast(pa.float32())
         audience = {
-            own: feature_column(reader, kind, own, watched[own], origin)
-            for own, kind in kinds.items()
-            if own != channel
+            feature: feature_column(reader, kind, feature, watched[feature], origin)
+            for feature, kind in kinds.items()
+            if feature != channel
         }
         notes = [*self._warehouse.sources.notes, *split_notes(labelled.rows, True)]
         if labelled.since:
@@ -297,7 +297,7 @@ class LogDatasets:
         spellings = {key: text for key, (text, _) in self._warehouse.log(product.contacts).spellings("channel").items()}
         spellings |= dict(zip(codes.keys_of(declared), declared, strict=True))
         return codes.each_distinct(
-            keys, lambda own: pa.array([spellings.get(key, key) for key in own.to_pylist()], pa.string())
+            keys, lambda distinct: pa.array([spellings.get(key, key) for key in distinct.to_pylist()], pa.string())
         )
 
     def every_row(self, labelled: Labelled, known_rows: dict[str, int]) -> Iterator[pa.Table]:

@@ -8,12 +8,9 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from propensity.specs.errors import InputError, suggestion
-from propensity.specs.source import Dialect, Place
+from propensity.specs.source import Place
+from propensity.tables.formats import TABLE_SUFFIXES, open_file
 from propensity.tables.table import Table
-
-PARQUET_SUFFIXES = (".parquet", ".pq")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-TABLE_SUFFIXES = (*PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES, ".csv", ".tsv", ".txt", ".gz")
 
 
 def open_files(source: Place, root: Path) -> Table:
@@ -21,24 +18,6 @@ def open_files(source: Place, root: Path) -> Table:
     if files == [root / _portable(source.label, root)]:
         return open_file(files[0], source.label, source)
     return FileSet(files, source, root)
-
-
-def open_file(path: Path, name: str, dialect: Dialect) -> Table:
-    # Each reader is imported when it is needed, because start-up is a large share of a short run.
-    try:
-        if path.suffix.lower() in PARQUET_SUFFIXES:
-            from propensity.tables.parquet import ParquetFile
-
-            return ParquetFile(path, name)
-        if path.suffix.lower() in WORKBOOK_SUFFIXES:
-            from propensity.tables.workbook import Sheet
-
-            return Sheet(path, name, dialect.sheet)
-        from propensity.tables.delimited import DelimitedFile
-
-        return DelimitedFile(path, name, dialect)
-    except OSError as error:
-        raise InputError(f"{name}: cannot be read ({error}). Check its permissions, or copy it again.") from None
 
 
 def _portable(path: str, root: Path) -> Path:

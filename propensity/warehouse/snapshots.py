@@ -15,8 +15,9 @@ from propensity.tables.table import is_unnamed, name_key
 from propensity.warehouse.feature_source import Attachment, FeatureSource, Key, Spine
 from propensity.warehouse.logs import day_date, day_number
 from propensity.warehouse.matching import check_match
+from propensity.warehouse.places import Only
 from propensity.warehouse.publication import Calendar, Partition
-from propensity.warehouse.sources import Only, Sources
+from propensity.warehouse.sources import Sources
 from propensity.warehouse.staging import Needs
 
 # A table with years of daily partitions is checked this many at a time.

@@ -1,0 +1,5 @@
+"""`backtest`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,28 @@
+"""What `monitor` returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class ProductHealth:
+    """The monitor's verdict on one champion, and what was done about it."""
+
+    product: str
+    version: int
+    verdict: str  # fine, recalibrate or retrain
+    reasons: list[str]
+    drift: dict[str, Any] | None
+    live: dict[str, Any] | None
+    action: str | None = None
+    failed: bool = False
+
+
+@dataclass
+class Monitoring:
+    """The monitor's verdicts on one day."""
+
+    date: str
+    products: list[ProductHealth]
+    report: Path

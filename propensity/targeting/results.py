@@ -1,0 +1,64 @@
+"""What the commands that score and list return."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class ProductScores:
+    """One product's part of a scores table."""
+
+    product: str
+    left_out: dict[str, int] = field(default_factory=dict)
+    customers: int = 0
+    rows: int = 0
+    selected: int = 0
+    unseen: dict[str, float] = field(default_factory=dict)  # by column, the share of rows with a new category
+    inside_cutoff: int = 0
+    left_off: dict[str, int] = field(default_factory=dict)  # customers with a score whom a rule stops in every channel
+
+
+@dataclass
+class Scores:
+    """The scores table that was written."""
+
+    path: Path
+    rows: int
+    products: list[ProductScores]
+    notes: list[str]
+
+
+@dataclass
+class TargetList:
+    """One product's ranked list."""
+
+    path: Path
+    product: str
+    rows: int
+    candidates: int
+    expected_responses: float
+    left_off: dict[str, int]
+    notes: list[str]
+
+
+@dataclass
+class CampaignRun:
+    """A campaign's lists, and what to expect of them."""
+
+    campaign: str
+    committed: bool
+    verdict: str
+    lists: list[Path]
+    report: Path
+    outlook: dict[str, Any]
+    notes: list[str]
+
+
+@dataclass
+class Assembly:
+    """A day's scoring data, saved."""
+
+    path: Path
+    products: list[str]
+    notes: list[str]
