@@ -10,9 +10,12 @@ from propensity.dataset.splits import OOT, TEST
 from propensity.evaluation.limits import FEWEST_TO_JUDGE, NEGLIGIBLE_AUC
 from propensity.evaluation.metrics import RESAMPLES, Z_95
 from propensity.evaluation.ranking import Floats, Ranking
+from propensity.model.champions import last_outcome_day
 from propensity.model.evidence import Evidence, HeldOut
 from propensity.model.features import encode
 from propensity.model.model import Model
+from propensity.model.record import EvidenceRecord
+from propensity.specs.product import Product
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,12 @@ def common_rows(one: HeldOut, other: HeldOut) -> tuple[NDArray[np.int64], NDArra
     keys = [rows.customers + 1j * (2 * rows.within + rows.labels) for rows in (one, other)]
     _, in_one, in_other = np.intersect1d(keys[0], keys[1], return_indices=True)
     return in_one, in_other
+
+
+def knows_more(champion: EvidenceRecord, outcomes_through: int | None, product: Product) -> bool:
+    """Whether it has seen later outcomes than a build with `--as-of`. Rows without dates may be of any day."""
+    seen_through = last_outcome_day(champion, product)
+    return seen_through is None or seen_through > (outcomes_through or 0)
 
 
 def decide(held_out: HeldOut, dataset: Dataset, version: int, champion: Model, evidence: Evidence) -> Decision:
