@@ -10,8 +10,7 @@ from propensity.specs.loading import validate
 from propensity.specs.product import Cutoff
 from propensity.store.cache import sweep
 from propensity.store.layout import Layout
-from propensity.store.outputs import check_not_an_input
-from propensity.tables.export import export
+from propensity.store.outputs import Output, default_path
 from propensity.targeting.candidates.on_date import ASSEMBLED_DAYS, DayCandidates
 from propensity.targeting.candidates.source import AnyPath, CandidateSource
 from propensity.targeting.context import RuleContext
@@ -48,8 +47,9 @@ def score(
 ) -> Scores:
     layout, stem = Layout(root), source.file_stem(wanted)
     lineup = lineup_for(layout, wanted, source)
-    path = Path(out).expanduser().absolute() if out else layout.scores / f"{stem}.parquet"
-    check_not_an_input(layout, path, source.file)
+    made_from = source.identity(layout, wanted)
+    path = Path(out).expanduser().absolute() if out else default_path(layout, stem, made_from)
+    output = Output(layout, path, source.file, made_from=made_from)
     if assembled:
         source = replace(source, assembled=layout.cache / "assembled" / stem)
     with Warehouse(layout) as warehouse:
@@ -59,10 +59,12 @@ def score(
             for candidates in open_candidates(warehouse, lineup, source)
         ]
         table = ScoresTable(runs)
-        table.write(path)
+        table.write(output)
     write_receipt(layout, path, {subject: rule for run in runs for subject, rule in run.context.judged_on_file.items()})
     notes = [*lineup.notes, *(note for run in runs for note in run.notes)]
     notes += [note for name, tally in table.tallies.items() for note in tally.notes(name)]
+    if not out and path.stem != stem:
+        notes.append(f"scores/{stem}.parquet holds other scores, so these are in scores/{path.name}.")
     products = [_product_scores(name, tally) for name, tally in table.tallies.items()]
     return Scores(path, sum(product.rows for product in products), products, list(dict.fromkeys(notes)))
 
@@ -94,12 +96,12 @@ def make_list(
     if asked := {key: value for key, value in rule.items() if value is not None}:
         cutoff = validate(Cutoff, {**asked, "confidence": layout.product_terms(name).cutoff.confidence}, "The cutoff")
     lineup = lineup_for(layout, (name,), source, cutoff)
-    check_not_an_input(layout, path, source.file)
+    output = Output(layout, path, source.file)
     with Warehouse(layout) as warehouse:
         [candidates] = open_candidates(warehouse, lineup, source, keep)
         screened = screen(candidates, progress, one_row_each=True)
         listed = ranked_list(screened)
-        rows = export(listed.batches, path, candidates.id_names)
+        rows = output.write(listed.batches, candidates.id_names)
     tally = listed.tally
     notes = list(dict.fromkeys([*screened.notes, *tally.notes(name)]))
     return TargetList(path, name, rows, tally.permitted, listed.expected_responses, tally.left_off, notes)

@@ -13,8 +13,10 @@ from typing import Annotated, Any, NoReturn, TypeVar
 import typer
 
 from propensity import InputError, LateDataError, Workspace
+from propensity.cli.show import near
 
 R = TypeVar("R")
+NAMED_FILES = 12
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document; progress goes to standard error.")]
 _DIALECT = {
@@ -66,15 +68,17 @@ def run(
 ) -> R:
     as_json = context.params["as_json"]
     root = context.find_root().params["workspace"]
+    from propensity.tables.atomic import journal
+
     try:
         # Whatever a library prints must not end up inside the JSON.
-        with _progress() as progress, redirect_stdout(sys.stderr):
+        with journal() as published, _progress() as progress, redirect_stdout(sys.stderr):
             result = call(Workspace(Path(root, folder or ""), progress))
     except InputError as error:
         _fail(str(error), 75 if isinstance(error, LateDataError) else 2, as_json)
     except OSError as error:
         _fail(
-            f"{error.filename or root}: {error.strerror or error}. Nothing was overwritten. Check that the disk has "
+            f"{error.filename or root}: {error.strerror or error}. {_what_was_done(published)} Check that the disk has "
             "room, that you may write there and that no program has the file open, then run the command again.",
             1,
             as_json,
@@ -84,6 +88,17 @@ def run(
     else:
         show(result)
     return result
+
+
+def _what_was_done(published: list[Path]) -> str:
+    paths = [path for path in dict.fromkeys(published) if not {".cache", ".outputs"} & set(path.parts)]
+    paths = [path for path in paths if path.exists()]  # others were only steps toward a draft
+    if not paths:
+        return "Nothing was written or overwritten."
+    names = ", ".join(near(path) for path in paths[:NAMED_FILES])
+    more = f" and {len(paths) - NAMED_FILES:,} more" if len(paths) > NAMED_FILES else ""
+    recorded = " The ledger has recorded it." if any(path.parent.name == "ledger" for path in paths) else ""
+    return f"Before that, these were written whole: {names}{more}.{recorded} Everything else is as it was."
 
 
 def _fail(message: str, status: int, as_json: bool) -> NoReturn:

@@ -1,7 +1,6 @@
 """Every labelled row, with its split and its features, as a file."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -11,27 +10,33 @@ from propensity.dataset.results import TrainingTable
 from propensity.dataset.sources import labelled_table, table_rows
 from propensity.dataset.splits import SPLIT_NAMES
 from propensity.specs.product import Product
+from propensity.store.outputs import Output
 from propensity.tables import codes
-from propensity.tables.export import export
 from propensity.warehouse.features import RESERVED
 from propensity.warehouse.warehouse import Warehouse
 
 
 def export_from_logs(
-    warehouse: Warehouse, name: str, product: Product, out: Path, progress: Callable[[str], None]
+    warehouse: Warehouse, name: str, product: Product, output: Output, progress: Callable[[str], None]
 ) -> TrainingTable:
     logs = LogDatasets(warehouse)
     labelled = logs.label(name, product)
     progress(f"{name}: joining features")
     matched: dict[str, int] = {}  # by feature table; filled as the rows are written
-    rows = export(logs.every_row(labelled, matched), out, warehouse.layout.company.customer_id)
+    rows = output.write(logs.every_row(labelled, matched), warehouse.layout.company.customer_id)
     missing = {table: rows - count for table, count in matched.items()}
     return TrainingTable(
-        out, name, rows, labelled.rows.summary(), labelled.labels.reconciliation, missing, warehouse.sources.notes
+        output.path,
+        name,
+        rows,
+        labelled.rows.summary(),
+        labelled.labels.reconciliation,
+        missing,
+        warehouse.sources.notes,
     )
 
 
-def export_from_table(warehouse: Warehouse, name: str, product: Product, out: Path) -> TrainingTable:
+def export_from_table(warehouse: Warehouse, name: str, product: Product, output: Output) -> TrainingTable:
     spec = labelled_table(warehouse.layout, product)
     table = table_rows(warehouse, name, product)
     split = split_table(warehouse.local, table, product, warehouse.layout.where(name))
@@ -50,5 +55,5 @@ def export_from_table(warehouse: Warehouse, name: str, product: Product, out: Pa
             cells = days.cast(pa.int32()).cast(pa.date32())
         if feature != table.roles.channel:
             columns[f"table.{feature}" if feature.lower() in RESERVED else feature] = codes.plain(cells)
-    export([pa.table(columns)], out, table.ids.column_names)
-    return TrainingTable(out, name, len(rows), split.summary(), {"rows": table.counts}, {}, table.notes)
+    output.write([pa.table(columns)], table.ids.column_names)
+    return TrainingTable(output.path, name, len(rows), split.summary(), {"rows": table.counts}, {}, table.notes)

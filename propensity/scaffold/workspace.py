@@ -2,7 +2,6 @@
 
 import filecmp
 import re
-import shutil
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -14,7 +13,7 @@ from propensity.specs.errors import InputError
 from propensity.specs.loading import inline, validate
 from propensity.specs.product import LabelledTable, Product
 from propensity.store.layout import COMPANY_FILE, Layout, check_name
-from propensity.tables.atomic import atomic_file, write_text
+from propensity.tables.atomic import atomic_file, copy_privately, write_text
 from propensity.tables.files import open_files, source_files
 from propensity.tables.typed import TypedReader
 
@@ -87,7 +86,7 @@ def bring_in(root: Path, table: NewTable) -> str:
         attempt += 1
         copy = root / "data" / str(attempt) / table.first_file.name
     with atomic_file(copy) as draft:
-        shutil.copyfile(original, draft)
+        copy_privately(original, draft)
     return copy.relative_to(root).as_posix()
 
 

@@ -1,13 +1,12 @@
 """A folder that holds one campaign. It has the same files in lists/ and in ledger/."""
 
 import hashlib
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from propensity.specs.errors import InputError
 from propensity.store.campaign_record import ASSIGNMENTS, AUDIENCE, FORMAT, MANIFEST, CampaignRecord
-from propensity.tables.atomic import read_json, to_json
+from propensity.tables.atomic import copy_privately, read_json, to_json
 
 
 class DamagedManifestError(InputError):
@@ -74,4 +73,4 @@ def write_manifest(folder: Path, record: CampaignRecord) -> None:
 def copy_file(file: str, source: Path, target: Path) -> None:
     """Never a link: an edit to a list must not reach the ledger."""
     (target / file).parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(source / file, target / file)
+    copy_privately(source / file, target / file)

@@ -9,7 +9,7 @@ from pathlib import Path
 from propensity.store.campaign_folder import StoredCampaign, copy_file, read_campaign
 from propensity.store.campaign_record import ASSIGNMENTS, MANIFEST
 from propensity.store.layout import Layout, check_name
-from propensity.tables.atomic import DRAFT_MARK, atomic_file, atomic_folder, restore_folder
+from propensity.tables.atomic import DRAFT_MARK, atomic_file, atomic_folder, copy_privately, restore_folder
 
 
 def list_folder(layout: Layout, name: str) -> Path:
@@ -59,4 +59,4 @@ def put_back_missing_files(folder: Path, campaign: StoredCampaign) -> None:
     for file in _intact_files(campaign):
         if not (folder / file).exists():
             with atomic_file(folder / file) as draft:
-                shutil.copyfile(campaign.folder / file, draft)
+                copy_privately(campaign.folder / file, draft)

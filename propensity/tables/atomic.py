@@ -4,9 +4,10 @@ import ctypes
 import json
 import os
 import shutil
+import stat
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,53 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 DRAFT_MARK = ".draft-"
+
+_journals: list[list[Path]] = []
+
+
+@contextmanager
+def journal() -> Iterator[list[Path]]:
+    """Collects what is put in place meanwhile, so that a failure can say what was done before it."""
+    _journals.append(published := [])
+    try:
+        yield published
+    finally:
+        _journals[:] = [other for other in _journals if other is not published]
+
+
+def _note_published(target: Path) -> None:
+    for published in _journals:
+        published.append(target)
+
+
+def restrict(copy: Path, originals: Iterable[Path]) -> None:
+    """Let nobody read the copy who may not read each of these."""
+    state = copy.stat()
+    mode = stat.S_IMODE(state.st_mode)
+    for original in filter(Path.exists, originals):
+        original_state = original.stat()
+        allowed = original_state.st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+        if copy.is_dir() and not original.is_dir():  # whoever may read a file may enter a folder that holds it
+            allowed |= (allowed & (stat.S_IRGRP | stat.S_IROTH)) >> 2
+        if original_state.st_gid != state.st_gid:  # the copy's group are other people
+            allowed = (allowed & stat.S_IRWXO) | (allowed & stat.S_IRWXO) << 3
+        mode &= ~(stat.S_IRWXG | stat.S_IRWXO) | allowed
+    if mode != stat.S_IMODE(state.st_mode):
+        copy.chmod(mode)
+
+
+def copy_privately(original: Path, copy: Path) -> None:
+    """It is no more readable than its original. Make it inside a draft, where nobody sees it until then."""
+    shutil.copyfile(original, copy)
+    restrict(copy, [original])
+
+
+def _like_what_it_replaces(draft: Path, target: Path) -> None:
+    for path in (draft, *draft.rglob("*")):
+        if (earlier := target / path.relative_to(draft)).exists():
+            with suppress(OSError, AttributeError):  # we may not be in its group, and Windows has none
+                os.chown(path, -1, earlier.stat().st_gid)
+            restrict(path, [earlier])
 
 
 @contextmanager
@@ -24,7 +72,9 @@ def atomic_file(target: Path) -> Iterator[Path]:
         draft = folder / target.name
         yield draft
         _flush(draft)
+        _like_what_it_replaces(draft, target)
         draft.replace(target)
+        _note_published(target)
 
 
 def _flush(draft: Path) -> None:
@@ -43,6 +93,7 @@ def atomic_folder(target: Path) -> Iterator[Path]:
         draft.mkdir()
         yield draft
         _flush(draft)
+        _like_what_it_replaces(draft, target)
         if not target.exists():
             draft.rename(target)
         elif not _exchange(draft, target):
@@ -50,6 +101,7 @@ def atomic_folder(target: Path) -> Iterator[Path]:
             target.rename(_previous(target))
             draft.rename(target)
             shutil.rmtree(_previous(target))
+        _note_published(target)
 
 
 def _previous(target: Path) -> Path:
@@ -84,7 +136,7 @@ def scratch(parent: Path) -> Iterator[Path]:
     lock_file = folder.with_name(f"{folder.name}.lock")
     try:
         with FileLock(lock_file):
-            folder.mkdir()
+            folder.mkdir(mode=0o700)  # it may hold copies of private files
             try:
                 yield folder
             finally:

@@ -147,7 +147,7 @@ def test_the_map_draws_offline_keeps_text_as_text_and_leaves_nothing_else(browse
         (["evaluate", *EVENTS, "--folds=2", "--rating=who"], "--user and --rating both"),
         (["evaluate", *RATINGS, "--test=strangers.csv"], 'line 2: column "stars" holds "good"'),
         (["evaluate", *EVENTS, "--folds=2", "--items=strangers.csv"], "hardly match"),
-        (["recommend", *EVENTS, "--out=events.csv"], "would be overwritten"),
+        (["recommend", *EVENTS, "--out=events.csv"], "would be lost"),
         (["recommend", *EVENTS, "--out=out.csv", "--top=0"], "1 or more"),
         (["similar", *EVENTS, "--metric=cosin"], 'Did you mean "cosine"'),
         (["map", *EVENTS, "--out=map.png"], ".html"),

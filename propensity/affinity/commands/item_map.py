@@ -9,6 +9,8 @@ from propensity.affinity.commands.projection import FEWEST_ITEMS, project
 from propensity.affinity.commands.request import Request, check_top
 from propensity.affinity.commands.results import ItemMap, MapPoint
 from propensity.specs.errors import InputError
+from propensity.store.layout import Layout
+from propensity.store.outputs import guard
 
 
 def lay_out(request: Request, category: str | None, label: str | None, top: int, out: Path) -> ItemMap:
@@ -16,7 +18,7 @@ def lay_out(request: Request, category: str | None, label: str | None, top: int,
     check_top(top, FEWEST_ITEMS)
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise InputError(f"{out}: the map is a web page. Name a file that ends with .html.")
-    request.protect_inputs(out)
+    guard(Layout(Path.cwd()), out, request.inputs)
     ids = request.data.ids["item"]
     categories = request.data.texts("item", category, "--category") if category else [None] * len(ids)
     labels = request.data.texts("item", label, "--label") if label else [None] * len(ids)

@@ -65,12 +65,6 @@ class Request:
         self.progress(f"fitting {name}")
         return self.unfitted(name, rates=rates).fit(events)
 
-    def protect_inputs(self, out: Path, *others: Path | None) -> None:
-        for path in (self.train, self.reading.users, self.reading.items, *others):
-            if path and out.exists() and path.exists() and out.samefile(path):
-                raise InputError(f"{out}: is one of the files to read, and would be overwritten. Name another --out.")
-
-
-def check_top(top: int, least: int = 1) -> None:
-    if top < least:
-        raise InputError(f"--top is {top}. Ask for {least} or more.")
+    @property
+    def inputs(self) -> list[Path | None]:
+        return [self.train, self.reading.users, self.reading.items]

@@ -1,5 +1,6 @@
 """Where a command is to take its candidates from."""
 
+import re
 from dataclasses import dataclass
 from datetime import date
 from os import PathLike
@@ -12,8 +13,10 @@ from propensity.specs.loading import validate
 from propensity.specs.source import Dialect, Source
 from propensity.store.fingerprints import digest
 from propensity.store.layout import Layout
+from propensity.store.outputs import portable_name
 
 AnyPath = str | PathLike[str]
+_SUFFIXES = re.compile(r"(?i)(\.[a-z]{2,7})?(\.gz|\.zip)?$")  # not the parts of a date, as in customers_01.03.2026.csv
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,16 @@ class CandidateSource:
 
     def file_stem(self, wanted: tuple[str, ...]) -> str:
         """A name for what is made from this source. Scoring one product must not replace the scores of the others."""
-        stem = self.file.name.split(".")[0] if self.file else str(self.day or "holdings")
+        stem = str(self.day or "holdings")
+        if self.file:
+            stem = _SUFFIXES.sub("", re.sub(r"[*?\[\]]", "", self.file.name)) or "table"
         if len(wanted) > 1:
             return f"{stem}-{digest(sorted(wanted))[:8]}"
         return "-".join([stem, *wanted])
+
+    def identity(self, layout: Layout, wanted: tuple[str, ...]) -> str:
+        """Two runs with the same one may replace each other's scores."""
+        return repr((portable_name(layout, self.file) if self.file else str(self.day), sorted(wanted)))
 
     def file_source(self, **inherited: Any) -> Source:
         """The file as a spec would describe it. The options that the user gave come before inherited ones."""

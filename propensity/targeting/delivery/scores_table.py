@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from propensity.specs.errors import InputError
-from propensity.tables.atomic import atomic_folder
+from propensity.store.outputs import Output
 from propensity.tables.export import export
 from propensity.tables.table import BATCH_ROWS, name_key
 from propensity.targeting.candidates.base import Part, check_column_names
@@ -106,13 +106,13 @@ class ScoresTable:
                 self._add(run, tallies)
                 yield from tables
 
-    def write(self, path: Path) -> None:
+    def write(self, output: Output) -> None:
         """A cluster's Parquet is a folder of parts. Everything else is one file, which passes through this process."""
-        is_folder = path.suffix.lower() == ".parquet" and not path.is_file()
+        is_folder = output.path.suffix.lower() == ".parquet" and not output.path.is_file()
         if not (is_folder and len(self._runs) == 1 and self._runs[0].candidates.is_distributed):
-            export(self.batches(), path, self.id_names)
+            output.write(self.batches(), self.id_names)
             return
-        with atomic_folder(path) as draft:
+        with output.folder_of_parts(self.id_names) as draft:
             for part in self._written_by_workers(self._runs[0]):
                 shutil.move(part, draft)
             (draft / "_SUCCESS").touch()
