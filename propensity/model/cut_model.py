@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,10 @@ from propensity.specs.company import Company
 from propensity.specs.errors import InputError, listing
 from propensity.specs.product import Cutoff, Product
 
+# What a score is: the chance of buying once contacted, the chance of buying with no contact, or how much a customer is
+# like those who own the product.
+Meaning = Literal["responds", "buys anyway", "like owners"]
+
 
 @dataclass(frozen=True)
 class CutModel:
@@ -27,6 +32,7 @@ class CutModel:
     channels: list[str | None]  # those to offer; [None] for a product with no channels
     positions: NDArray[np.int32]  # of those channels, in the model
     restricted: bool  # the spec lists the channels
+    meaning: Meaning
     curve: CutoffCurve
     depth: float | None  # the share of a population like the training one that is inside; None for profit
     thresholds: Floats  # for each offered channel, when customers are scored in all of them
@@ -40,6 +46,26 @@ class CutModel:
     @property
     def promise(self) -> float | None:
         return self.rule.promised_recall if self.rule.rule == "recall" else None
+
+    @property
+    def buys_anyway(self) -> bool:
+        """It learnt from no contacts, so its sales are not what a campaign earns."""
+        return self.meaning == "buys anyway"
+
+    @property
+    def predicts_sales(self) -> bool:
+        """A table of who owns what has no time in it, so its scores add up to no number of sales."""
+        return self.meaning != "like owners"
+
+    def sales_range(self, expected: float) -> tuple[float, float] | None:
+        """The 90% range around a sum of its probabilities; None unless it `predicts_sales`."""
+        return self.model.movement.sales_range(expected) if self.predicts_sales else None
+
+
+def _meaning(product: Product) -> Meaning:
+    if product.from_holdings:
+        return "like owners"
+    return "responds" if product.table or product.contacts or product.objective == "uplift" else "buys anyway"
 
 
 def make_cut_model(
@@ -69,7 +95,9 @@ def make_cut_model(
         positions, first = np.unique(positions, return_index=True)
         channels = [channels[at] for at in first]
     usual = curve or (model.channel_curve if model.origins else model.cutoff_curve)
-    cut_model = partial(CutModel, name, version, model, rule, channels, positions, bool(product.channels), usual)
+    cut_model = partial(
+        CutModel, name, version, model, rule, channels, positions, bool(product.channels), _meaning(product), usual
+    )
     if rule.profit:
         if product.margin is None:
             raise InputError(f"{where}: a profit cutoff needs the profit on one sale. Add a line such as `margin: 12`.")

@@ -1,6 +1,6 @@
 """One product's model: typed features in, probabilities and their explanation out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from propensity.evaluation.cutoffs import CutoffCurve
+from propensity.evaluation.levels import Movement
 from propensity.evaluation.ranking import Floats
 from propensity.model.calibration import Calibration
 from propensity.model.ensemble import Ensemble, TermGroup
@@ -37,6 +38,7 @@ class Model:
     # For a model built from logs, each feature's table and its name there.
     origins: dict[str, list[str]]
     coverage: dict[str, float]  # by feature table, the share of the training rows that it knew
+    movement: Movement = field(default_factory=Movement)
 
     @cached_property
     def channel_feature(self) -> Feature | None:
