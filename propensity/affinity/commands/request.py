@@ -68,3 +68,8 @@ class Request:
     @property
     def inputs(self) -> list[Path | None]:
         return [self.train, self.reading.users, self.reading.items]
+
+
+def check_top(top: int, least: int = 1) -> None:
+    if top < least:
+        raise InputError(f"--top is {top}. Ask for {least} or more.")
