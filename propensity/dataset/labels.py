@@ -1,6 +1,6 @@
 """From the logs to labelled rows, with every contact and purchase counted under one heading."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from dateutil.relativedelta import relativedelta
@@ -24,7 +24,9 @@ CONTACT_RESPONSE_DAYS, MONTHLY_RESPONSE_DAYS = 14, 30
 class Labels:
     """A product's labelled rows, and what became of every contact and purchase."""
 
-    relation: str  # customer, day, channel, label, and within: what tells one customer's rows apart
+    relation: (
+        str  # customer, day, channel, label, closes (its window's last day), within (tells a customer's rows apart)
+    )
     last_window_day: int  # counted from the row's day
     reconciliation: dict[str, dict[str, int]]
     repeat_share: float
@@ -76,6 +78,10 @@ def label_rows(
     )
     if product.objective == "uplift":
         contacts = experiment_log(warehouse, name)
+    first_day = purchases.first_day
+    if before is not None:
+        purchases = _earlier(purchases, before)
+        contacts = contacts and _earlier(contacts, before)
     through = min(complete_through(warehouse, product), (before or 10**6) - 1)
     # Unless both logs have times, nobody can say which came first within a day, and whole days are compared.
     timed = bool(contacts and contacts.has_times and purchases.has_times)
@@ -89,9 +95,7 @@ def label_rows(
         funnel.lost = _others(contacts, funnel.rows)
     else:
         opens, closes, last_window_day = "s.t", f"s.t + {days * DAY - 1}", days - 1
-        population = customers.on_days(
-            product, _month_starts(purchases.first_day, through - last_window_day), scoring=False
-        )
+        population = customers.on_days(product, _month_starts(first_day, through - last_window_day), scoring=False)
         funnel = _Funnel(
             engine, f"SELECT customer, {midnight} AS t, day, CAST(NULL AS VARCHAR) AS channel FROM ({population}) AS p"
         )
@@ -120,7 +124,8 @@ def label_rows(
     )
     labelled = engine.keep(
         "labelled",
-        f"""SELECT s.customer, s.day, s.channel, r.t IS NOT NULL AS label, CAST(s.day AS BIGINT) AS within
+        f"""SELECT s.customer, s.day, s.channel, r.t IS NOT NULL AS label, CAST(s.day AS BIGINT) AS within,
+            s.day + {last_window_day} AS closes
         FROM {funnel.relation} AS s LEFT JOIN {responses} AS r ON s.customer = r.customer AND s.t = r.t""",
     )
     lines, sold, responded = (
@@ -150,6 +155,10 @@ def label_rows(
     repeats = repeat_share(purchases, sales)
     engine.drop(sales, responses, funnel.relation)
     return Labels(labelled, last_window_day, reconciliation, repeats)
+
+
+def _earlier(log: Log, before: int) -> Log:
+    return replace(log, relation=log.engine.view("earlier", f"SELECT * FROM {log.relation} WHERE day < {before}"))
 
 
 def _others(log: Log, about_product: int) -> dict[str, int]:

@@ -53,9 +53,10 @@ class CalibrationChoice(StoredRecord):
 
 
 class SimpleRule(StoredRecord):
-    """The rule to beat: customers in the order of one column."""
+    """The rule to beat: customers in the order of one column, or of recency and frequency together."""
 
     column: str
+    frequency: str | None = None  # the count that is weighed together with a recency column
     is_recency: bool  # otherwise it is the best single number
     roc_auc: float  # on the test rows
 
@@ -117,6 +118,7 @@ class Findings(StoredRecord):
     since: int | None  # rows before this day number were left out, because who buys had changed
     sampled_rows: int  # those that were trained and tested on
     last_day: int | None  # the day number of the latest contact learnt from
+    outcomes_through: int | None = None  # the last day whose outcomes it has seen; see `last_outcome_day`
     suspects: list[Suspect]  # columns that look like leaks
     dropped: dict[str, str]  # columns that are not features, and why
     stability: dict[str, FeatureStability]  # by candidate feature
@@ -143,6 +145,7 @@ class Inputs(StoredRecord):
 
     spec: str  # the settings that training reads
     data: str  # the content of every source
+    as_of: int | None = None  # the day number from which everything was hidden, if there was one
 
 
 class Provenance(StoredRecord):

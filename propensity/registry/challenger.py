@@ -9,7 +9,7 @@ from propensity.model.cut_model import make_cut_model
 from propensity.model.evidence import Evidence
 from propensity.model.model import Model
 from propensity.model.record import EvidenceRecord, Inputs
-from propensity.registry.comparison import Decision, decide
+from propensity.registry.comparison import Decision, decide, knows_more
 from propensity.registry.promotion import NewVersion, save_version, timestamp
 from propensity.specs.company import Company
 from propensity.specs.product import Product
@@ -38,7 +38,7 @@ def challenge(
     trained = challenger.trained
     with versions.lock():
         decision, champion = _meet_champion(versions, challenger)
-        model = _with_safe_cutoffs(trained.model, champion, challenger.dataset)
+        model = with_safe_cutoffs(trained.model, champion, challenger.dataset)
         # A cutoff that cannot be met is refused before anything changes.
         make_cut_model(versions.product, 0, model, challenger.product, company)
         record = EvidenceRecord(
@@ -64,12 +64,16 @@ def _meet_champion(versions: Versions, challenger: Challenger) -> tuple[Decision
         return Decision(True, f"It replaces version {number}, which cannot be opened."), None
     champion = files.load_model(folder)
     evidence = files.load_evidence(folder)
+    outcomes_through = challenger.trained.findings.outcomes_through
+    if challenger.inputs.as_of is not None and knows_more(evidence.record, outcomes_through, challenger.product):
+        # Nor may its cutoffs be carried over.
+        return Decision(False, f"Version {number} stays champion, because it has seen later outcomes."), None
     if challenger.inputs.spec != evidence.record.inputs.spec:
         return Decision(True, f"It replaces version {number}, because the product's spec or sources changed."), champion
     return decide(challenger.trained.held_out, challenger.dataset, number, champion, evidence), champion
 
 
-def _with_safe_cutoffs(model: Model, champion: Model | None, dataset: Dataset) -> Model:
+def with_safe_cutoffs(model: Model, champion: Model | None, dataset: Dataset) -> Model:
     """Cutoffs that keep their recall among all eligible customers, and not only among those who were contacted."""
     if not dataset.audience:
         return model

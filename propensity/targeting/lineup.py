@@ -65,6 +65,7 @@ def lineup_for(
     `cutoff` replaces the products' own.
     """
     offerings, obstacles = [], list[str]()
+    notes = []
     products = {name: layout.product_terms(name) for name in layout.product_names(wanted)}
     has_table_products = any(product.table for product in products.values())
     for name, product in products.items():
@@ -81,11 +82,13 @@ def lineup_for(
         cut_model = None
         if not source.scores:
             layout.product(name)  # it must have something to learn from
-            cut_model = load_cut_model(layout, name, product)
+            cut_model = load_cut_model(layout, name, product, None if source.table else source.day)
+            if cut_model.version != Versions(layout, name).champion():
+                notes.append(f"{name}: scored by version {cut_model.version}, as the champion knows what came later.")
         offerings.append(Offering.of(name, product, layout.company, cut_model, asked=cutoff is not None))
     if not offerings:
         raise InputError("No product is left. " + " ".join(obstacles))
-    return Lineup(offerings, [f"Skipped {obstacle}" for obstacle in obstacles], not wanted)
+    return Lineup(offerings, [f"Skipped {obstacle}" for obstacle in obstacles] + notes, not wanted)
 
 
 def _obstacle(layout: Layout, name: str, product: Product, source: CandidateSource, tables_only: bool) -> str | None:
