@@ -11,6 +11,7 @@ from propensity.engines import sql
 from propensity.engines.base import Engine
 from propensity.specs.source import Place, Source
 from propensity.tables import codes
+from propensity.tables.dates import in_zone, local_days
 from propensity.tables.memory import MemoryTable
 from propensity.tables.typed import TypedReader
 from propensity.warehouse.matching import Side
@@ -33,7 +34,8 @@ def day_date(number: int) -> date:
 class Log:
     """`relation` has customer, moment (microseconds), day, midnight, and the columns that were asked for.
 
-    A code column comes twice: as its key, and with `_text` after its name as it was written.
+    A code column comes twice: as its key, and with `_text` after its name as it was written. `until` comes as
+    `until_day` and `until_moment`, that day's last instant.
     """
 
     engine: Engine
@@ -104,16 +106,21 @@ def read_log(
     numbers: dict[str, str | None] | None = None,
     basket: str | None = None,
     distinct: bool = False,
+    until: str | None = None,
 ) -> Log:
     """`code_columns` and `numbers` map our name for a column to the user's; those that map to None are left out."""
     coded = {ours: theirs for ours, theirs in (code_columns or {}).items() if theirs}
     counted = {ours: theirs for ours, theirs in (numbers or {}).items() if theirs}
     texts = [*ids, *coded.values(), *([basket] if basket else [])]
-    relation = sources.open(source, Needs(texts, [time], others=None if distinct else list(counted.values())))
-    named = {"time": time, **coded, **counted}
+    times = {"time": time} | ({"until": until} if until else {})
+    needs = Needs(texts, list(times.values()), others=None if distinct else list(counted.values()))
+    relation = sources.open(source, needs)
+    named = {**times, **coded, **counted}
     selects = [f"{relation.key(ids, 'the customer id')} AS customer"]
     selects += [f"{relation.resolve(theirs, 'its spec')[0]} AS raw_{ours}" for ours, theirs in named.items()]
     fields = {"customer": pa.string(), "moment": pa.int64(), "day": pa.int32(), "midnight": pa.bool_()}
+    if until:
+        fields |= {"until_day": pa.int32(), "until_moment": pa.int64()}
     fields |= {f"{name}{suffix}": pa.string() for name in coded for suffix in ("", "_text")}
     fields |= dict.fromkeys(counted, pa.float64())
     if basket:
@@ -140,6 +147,10 @@ def _clean(source: Place, timezone: str, named: dict[str, str], coded: tuple[str
         if ours in coded:
             cells = codes.distinct(cells)
             columns |= {ours: codes.code_keys(cells), f"{ours}_text": codes.each_distinct(cells, codes.as_text)}
+        elif ours == "until":
+            columns["until_day"] = local_days(reader.moments(theirs, cells)).cast(pa.int32())
+            next_day = pc.add(columns["until_day"], pa.scalar(1, pa.int32())).cast(pa.date32())
+            columns["until_moment"] = pc.subtract(in_zone(next_day, timezone).cast(pa.int64()), 1)
         else:
             values = reader.numbers(theirs, cells)
             columns[ours] = codes.null_where(values, pc.invert(pc.is_finite(values)))
