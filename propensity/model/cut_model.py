@@ -75,7 +75,7 @@ def make_cut_model(
     if model.predicts_uplift != (product.objective == "uplift"):
         raise InputError(f'"{name}" has another `objective:` than its model. Run `propensity build {name}` first.')
     rule, where, slots = product.cutoff, f"products/{name}.yaml", len(model.calibration.curves)
-    treated = [name for at, name in enumerate(model.channels) if at != model.control_position]
+    treated = [model.channels[at] for at in model.treated_positions]
     # A model that knows no channels serves each of the company's. A table needs no channel where no rule tells them apart.
     unnamed = product.table and not company.has_rules_by_channel
     channels: list[str | None] = [*(product.channels or treated or ([] if unnamed else company.channels))] or [None]
@@ -85,7 +85,7 @@ def make_cut_model(
     if (
         model.channel
         and product.channels
-        and (unknown := (positions > len(model.channels)) | (positions == model.control_position)).any()
+        and (unknown := (positions > len(model.channels)) | (positions == model.control_positions[positions])).any()
     ):
         raise InputError(
             f'{where}: `channels:` has "{channels[unknown.argmax()]}", in which nobody was contacted, so the model '

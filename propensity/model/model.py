@@ -45,8 +45,26 @@ class Model:
         return next((feature for feature in self.features if feature.name == self.channel), None)
 
     @cached_property
-    def control_position(self) -> int:
-        return self.channel_feature.levels.index(self.control) if self.channel_feature and self.control else -1
+    def control_positions(self) -> NDArray[np.int32]:
+        """For each channel position, that of the controls to compare it with; -1 in a model with no controls.
+
+        Controls who were assigned to a channel are the level "CONTROL CHANNEL". A level with none is its own control.
+        """
+        levels = self.channel_feature.levels if self.channel_feature else []
+        if not self.control:
+            return np.full(len(levels) + 2, -1, np.int32)
+        position = {level: at for at, level in enumerate(levels)}
+        return np.array(
+            [
+                position.get(f"{self.control} {level}", position.get(self.control, at))
+                for at, level in enumerate([*levels, None, None])
+            ],
+            np.int32,
+        )
+
+    @cached_property
+    def treated_positions(self) -> list[int]:
+        return [at for at in range(len(self.channels)) if self.control_positions[at] != at]
 
     def channel_positions(self, cells: pa.Array) -> NDArray[np.int32]:
         if self.channel_feature is None:

@@ -21,9 +21,7 @@ def reasons_in(model: Model, table: pa.Table, days: Any, channels: NDArray[np.in
     contributions = model.contributions(bins)
     if model.predicts_uplift:
         # An effect on the log odds moves a probability p by about p(1 - p) times as much.
-        treated, control = model.probabilities(
-            bins, np.array([channels, np.full_like(channels, model.control_position)])
-        )
+        treated, control = model.probabilities(bins, np.array([channels, model.control_positions[channels]]))
         contributions = (treated * (1 - treated))[:, None] * contributions - (control * (1 - control))[
             :, None
         ] * model.contributions(bins)

@@ -125,10 +125,10 @@ def _for_everyone(positions: NDArray[np.int32], rows: int) -> NDArray[np.int32]:
 def _in_every_channel(cut_model: CutModel, bins: Bins, inputs: InputCounts) -> PartScores:
     model, positions, uplifts = cut_model.model, cut_model.positions, None
     if model.predicts_uplift:
-        with_control = np.append(positions, np.int32(model.control_position))
-        scored = model.probabilities(bins, _for_everyone(with_control, inputs.rows))
-        probabilities = scored[:-1]
-        uplifts = probabilities - scored[-1]
+        controls, control_of = np.unique(model.control_positions[positions], return_inverse=True)
+        scored = model.probabilities(bins, _for_everyone(np.append(positions, controls), inputs.rows))
+        probabilities = scored[: len(positions)]
+        uplifts = probabilities - scored[len(positions) + control_of]
     else:
         probabilities = model.probabilities(bins, _for_everyone(positions, inputs.rows))
     inside = (probabilities if uplifts is None else uplifts) >= cut_model.thresholds[:, None]

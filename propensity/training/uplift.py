@@ -25,7 +25,8 @@ def in_every_channel(model: Model, bins: Bins) -> Floats:
 def with_uplift_cutoffs(model: Model, bins: Bins, sample: Sample) -> Model:
     """Nobody's own uplift is ever seen, so here a sale is each customer's expected extra sale, in their best channel."""
     probabilities = in_every_channel(model, bins)
-    best = np.delete(probabilities, model.control_position, axis=0).max(axis=0) - probabilities[model.control_position]
+    treated = model.treated_positions
+    best = (probabilities[treated] - probabilities[model.control_positions[treated]]).max(axis=0)
     ranking = Ranking(best, best > 0, sample.weights)
     gainers = np.argsort(-best, kind="stable")[: max(int((best > 0).sum()), 1)]
     curve = CutoffCurve(
@@ -41,19 +42,17 @@ def with_uplift_cutoffs(model: Model, bins: Bins, sample: Sample) -> Model:
 def judge_uplift(
     model: Model, held_out: Sequence[tuple[Model, Bins, NDArray[Any]]], sample: Sample, channels: NDArray[np.int32]
 ) -> dict[str, ChannelUplift]:
-    """Each treated channel against the controls. `held_out` has models, each with the bins and rows it never saw."""
+    """Each treated channel against its controls. `held_out` has models, each with the bins and rows it never saw."""
     probabilities = np.empty((len(model.channels), len(sample)))
     for fold_model, bins, rows in held_out:
         probabilities[:, rows] = in_every_channel(fold_model, bins)
-    control = model.control_position
     by_channel = {}
-    for position, name in enumerate(model.channels):
-        if position == control:
-            continue
+    for position in model.treated_positions:
+        control = model.control_positions[position]
         rows = np.isin(channels, (position, control))
         treated = probabilities[position, rows]
         rankings = {"uplift": treated - probabilities[control, rows], "propensity": treated}
-        by_channel[name] = ChannelUplift.model_validate(
+        by_channel[model.channels[position]] = ChannelUplift.model_validate(
             qini(
                 rankings, channels[rows] == position, sample.labels[rows], sample.weights[rows], sample.customers[rows]
             )
