@@ -18,11 +18,21 @@ _UNKNOWN = "CAST(NULL AS VARCHAR)"
 
 
 def count_contacts(
-    warehouse: Warehouse, logs: Sequence[ContactLog], campaigns: Sequence[StoredCampaign], first: int, last: int
+    warehouse: Warehouse,
+    logs: Sequence[ContactLog],
+    campaigns: Sequence[StoredCampaign],
+    excepted: Sequence[StoredCampaign],
+    first: int,
+    last: int,
 ) -> str:
-    """A query of `customer` and `contacts`: those logged from the first day to the last, and the campaigns' offers."""
+    """A query of `customer` and `contacts`: those logged from the first day to the last, and the campaigns' offers.
+
+    Logged contacts that may be those of the `excepted` campaigns are left out.
+    """
     logged = " UNION ALL ".join(_logged(warehouse, log, first, last) for log in logs)
-    offered = " UNION ALL ".join(_offered(warehouse, campaign, number) for number, campaign in enumerate(campaigns))
+    if logged and excepted:
+        logged = _without_contacts_of(warehouse, logged, excepted)
+    offered = _offered(warehouse, campaigns, "arm <> 'control'")
     counted = [f"SELECT customer, 1 AS contacts FROM ({rows}) AS r" for rows in (logged, offered) if rows]
     if not counted:
         return f"SELECT {_UNKNOWN} AS customer, 0 AS contacts LIMIT 0"
@@ -42,9 +52,19 @@ def _logged(warehouse: Warehouse, source: ContactLog, first: int, last: int) -> 
         WHERE customer IS NOT NULL AND day >= {first} AND day <= {last}"""
 
 
-def _offered(warehouse: Warehouse, campaign: StoredCampaign, number: int) -> str:
-    return f"""SELECT customer, {number} AS campaign, {campaign.record.day} AS day, product, channel
-        FROM {offers_of(warehouse, campaign)} WHERE arm <> 'control'"""
+def _offered(warehouse: Warehouse, campaigns: Sequence[StoredCampaign], condition: str) -> str:
+    return " UNION ALL ".join(
+        f"""SELECT customer, {number} AS campaign, {campaign.record.day} AS day, product, channel
+        FROM {offers_of(warehouse, campaign)} WHERE {condition}"""
+        for number, campaign in enumerate(campaigns)
+    )
+
+
+def _without_contacts_of(warehouse: Warehouse, logged: str, campaigns: Sequence[StoredCampaign]) -> str:
+    """Controls lose the same rows as the treated would, or the cap would stop more of one arm than of the other."""
+    pairs = _possible_pairs(warehouse.engine, logged, _offered(warehouse, campaigns, "TRUE"), campaigns)
+    return f"""SELECT l.* FROM ({logged}) AS l ANTI JOIN {pairs} AS p ON l.customer = p.customer AND l.day = p.day
+        AND l.product IS NOT DISTINCT FROM p.product AND l.channel IS NOT DISTINCT FROM p.channel"""
 
 
 def _channel_key(column: str, names: Iterable[str | None]) -> str:
@@ -57,7 +77,10 @@ def _channel_key(column: str, names: Iterable[str | None]) -> str:
 
 
 def _possible_pairs(engine: Engine, logged: str, offered: str, campaigns: Sequence[StoredCampaign]) -> str:
-    """A relation of `customer`, `offer` and `contact`. Both are numbered, for each customer, as they are to be paired."""
+    """A relation of `customer`, `offer` and `contact`, with the contact's `day`, `product` and `channel`.
+
+    Offers and contacts are numbered, for each customer, as they are to be paired.
+    """
     known_as = [
         {"campaign": number, "product": name, "code": code}
         for number, campaign in enumerate(campaigns)
@@ -71,7 +94,7 @@ def _possible_pairs(engine: Engine, logged: str, offered: str, campaigns: Sequen
     vagueness = "CAST(product IS NULL AS INTEGER) + CAST(channel IS NULL AS INTEGER)"
     query = f"""
         WITH logged_contacts AS (
-            SELECT customer, day, product, {_channel_key("channel", logged_channels)} AS channel_key,
+            SELECT customer, day, product, channel, {_channel_key("channel", logged_channels)} AS channel_key,
                 ROW_NUMBER() OVER (PARTITION BY customer ORDER BY {vagueness}, day, product, channel) AS contact
             FROM ({logged}) AS l
         ), sent_offers AS (
@@ -79,7 +102,7 @@ def _possible_pairs(engine: Engine, logged: str, offered: str, campaigns: Sequen
                 ROW_NUMBER() OVER (PARTITION BY customer ORDER BY day, campaign, product) AS offer
             FROM ({offered}) AS o
         )
-        SELECT DISTINCT o.customer, o.offer, l.contact
+        SELECT DISTINCT o.customer, o.offer, l.contact, l.day, l.product, l.channel
         FROM sent_offers AS o
         JOIN {product_codes} AS k ON k.campaign = o.campaign AND k.product = o.product
         JOIN logged_contacts AS l ON l.customer = o.customer

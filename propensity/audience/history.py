@@ -37,12 +37,11 @@ def recent_contacts(warehouse: Warehouse, people: People, days: int, except_for:
     """A query of `customer` and their number of `contacts`: those logged, and those committed and not yet logged."""
     check_contact_logs(warehouse, people, days)
     # A campaign committed for a later day counts too: this one must not push that one over the cap.
-    campaigns = [
-        campaign
-        for campaign in committed_campaigns(warehouse, except_for)
-        if abs(campaign.record.day - people.day) <= days
-    ]
-    return count_contacts(warehouse, _contact_logs(warehouse), campaigns, people.day - days, people.day)
+    nearby = [campaign for campaign in committed_campaigns(warehouse) if abs(campaign.record.day - people.day) <= days]
+    earlier = committed_campaigns(warehouse, except_for)
+    counted = [campaign for campaign in nearby if campaign in earlier]
+    excepted = [campaign for campaign in nearby if campaign not in earlier]
+    return count_contacts(warehouse, _contact_logs(warehouse), counted, excepted, people.day - days, people.day)
 
 
 def open_controls(warehouse: Warehouse, day: int, name: str, product: Product, except_for: str = "") -> str | None:

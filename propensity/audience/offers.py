@@ -1,8 +1,12 @@
-"""What our own committed campaigns offered, as a command's engine sees it."""
+"""What our own committed campaigns offered, as a command's engine sees it.
+
+Every reader of the ledger comes here, where cancelled campaigns and withdrawn offers stop counting.
+"""
 
 from weakref import WeakKeyDictionary
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from propensity.engines import sql
 from propensity.store.campaign_folder import StoredCampaign
@@ -19,23 +23,35 @@ _relations = WeakKeyDictionary[Warehouse, dict[str, str]]()
 
 
 def committed_campaigns(warehouse: Warehouse, except_for: str = "") -> list[StoredCampaign]:
-    """In order of date."""
+    """In order of date. `except_for` leaves out one campaign, and those that were planned around it."""
     if warehouse not in _campaigns:
-        campaigns = Ledger(warehouse.layout).campaigns()
+        campaigns = [campaign for campaign in Ledger(warehouse.layout).campaigns() if not campaign.record.cancellation]
         _campaigns[warehouse] = sorted(campaigns, key=lambda campaign: campaign.record.date)
-    return [campaign for campaign in _campaigns[warehouse] if campaign.record.campaign != except_for]
+    campaigns = _campaigns[warehouse]
+    excepted = next((campaign.record for campaign in campaigns if campaign.record.campaign == except_for), None)
+    return [campaign for campaign in campaigns if not excepted or campaign.record.precedes(excepted)]
+
+
+def stored_customer(campaign: StoredCampaign) -> str:
+    """SQL for the `customer` of a campaign's files. An earlier release kept the capitals of e-mail addresses."""
+    parts = len(campaign.record.customer_id) or 1
+    return sql.joined_key([sql.id_text(sql.key_part("customer", at, parts), pa.string()) for at in range(parts)])
 
 
 def offers_of(warehouse: Warehouse, campaign: StoredCampaign) -> str:
-    """A relation of the campaign's offers, those that its controls would have had included."""
+    """A relation of the offers that stand, those that its controls would have had included.
+
+    `unit` is what the arms were drawn by: the customer, or their `one_per` value.
+    """
     relations = _relations.setdefault(warehouse, {})
     name = campaign.record.campaign
     if name not in relations:
-        stored = warehouse.engine.parquet("ledger", [campaign.verified(ASSIGNMENTS)])
-        # An earlier release may have spelt ids differently: it kept the capitals of e-mail addresses.
-        parts = len(campaign.record.customer_id) or 1
-        ids = [sql.id_text(sql.key_part("customer", at, parts), pa.string()) for at in range(parts)]
+        path = campaign.verified(ASSIGNMENTS)
+        present = pq.read_schema(path).names
+        unit = "COALESCE(CAST(unit AS VARCHAR), CAST(customer AS VARCHAR))" if "unit" in present else "customer"
+        stands = "withdrawn IS NULL" if "withdrawn" in present else "TRUE"
         columns = "product, channel, arm, probability, inside_cutoff, draw_probability, inclusion_probability"
-        query = f"SELECT {sql.joined_key(ids)} AS customer, {columns} FROM {stored}"
+        query = f"""SELECT {stored_customer(campaign)} AS customer, {unit} AS unit, {columns}
+            FROM {warehouse.engine.parquet("ledger", [path])} WHERE {stands}"""
         relations[name] = warehouse.engine.view("offers", query)
     return relations[name]

@@ -12,7 +12,7 @@ from propensity.audience.draws import customer_keys
 from propensity.engines.sql import KEY_SEPARATOR
 from propensity.specs.errors import InputError
 from propensity.store.campaign_folder import StoredCampaign
-from propensity.store.campaign_record import ARMS, ASSIGNMENTS, AUDIENCE
+from propensity.store.campaign_record import ARMS, ASSIGNMENTS, AUDIENCE, CampaignRecord
 
 _VERBS = {
     "contact": "gets",
@@ -41,9 +41,14 @@ def customer_fate(campaign: StoredCampaign, id: tuple[str, ...]) -> CustomerFate
     shown = ", ".join(parts)
     key = _key(parts)
     audience = _rows_of(campaign, AUDIENCE, key)
+    cancelled = []
+    if record.cancellation:
+        cancelled = [f"This campaign was cancelled at {record.cancellation.when}: it was never sent."]
     if not audience:
         absent = f"{shown} was not among this campaign's customers on {record.date}."
-        return CustomerFate(shown, [absent], None, [], {}, {})
+        if any(amendment.action == "erase" for amendment in record.amendments):
+            absent = f"{absent[:-1]}, or has been erased since."
+        return CustomerFate(shown, [*cancelled, absent], None, [], {}, {})
 
     fate = audience[0]
     arm = ARMS[fate["arm"]]
@@ -51,12 +56,29 @@ def customer_fate(campaign: StoredCampaign, id: tuple[str, ...]) -> CustomerFate
     # At the last stage nothing stood in the way, so the choice itself is the reason.
     stages = [*record.stages[:-1], f"not chosen: {_why_not_chosen(arm, offers)}"]
     products = {product: stages[fate[f"stage{at}"]] for at, product in enumerate(record.products)}
-    products |= {offer["product"]: "held as a control" if arm == "control" else "sent" for offer in offers}
+    products |= {offer["product"]: _outcome(offer, arm, record) for offer in offers}
     channels = {
         channel or "any channel": record.barriers[fate[f"barrier{at}"]] for at, channel in enumerate(record.channels)
     }
-    story = [f"{shown} {_VERBS[arm]} {_describe(offer)}" for offer in offers]
-    return CustomerFate(shown, story or [f"{shown} is not on this campaign's lists."], arm, offers, products, channels)
+    story = [_sentence(shown, offer, arm, record) for offer in offers] or [f"{shown} is not on this campaign's lists."]
+    return CustomerFate(shown, [*cancelled, *story], arm, offers, products, channels)
+
+
+def _outcome(offer: dict[str, Any], arm: str, record: CampaignRecord) -> str:
+    if offer.get("withdrawn"):
+        return f"withdrawn: {offer['withdrawn']}"
+    if record.cancellation:
+        return "cancelled"
+    return "held as a control" if arm == "control" else "sent"
+
+
+def _sentence(shown: str, offer: dict[str, Any], arm: str, record: CampaignRecord) -> str:
+    if not (offer.get("withdrawn") or record.cancellation):
+        return f"{shown} {_VERBS[arm]} {_describe(offer)}"
+    planned = f"{'be a control for' if arm == 'control' else 'get'} {_describe(offer)}"
+    if offer.get("withdrawn"):
+        return f"{shown} was withdrawn by a recheck at {offer['withdrawn_at']}: {offer['withdrawn']}. They were to {planned}"
+    return f"{shown} was to {planned}"
 
 
 def _key(parts: Sequence[str]) -> str:

@@ -94,6 +94,20 @@ class Outlook(Totals):
     channels: dict[str, Totals]
 
 
+class Amendment(Record):
+    """Something that was done to a campaign after it was written. It names no customer."""
+
+    action: Literal["recheck", "cancel", "erase"]
+    at: datetime.datetime = Field(default_factory=lambda: datetime.datetime.now(datetime.UTC).replace(microsecond=0))
+    offers: int = Field(0, description="How many offers it took off the send files.")
+    controls: int = Field(0, description="How many it took from the controls.")
+    by_rule: dict[str, int] = Field({}, description="Both together, by the rule that withdrew them.")
+
+    @property
+    def when(self) -> str:
+        return f"{self.at:%Y-%m-%d %H:%M} UTC"
+
+
 class CampaignRecord(Record):
     """One run of a campaign, as a draft or committed."""
 
@@ -119,6 +133,19 @@ class CampaignRecord(Record):
     origin: str = Field(
         "", description="The SHA-256 of ASSIGNMENTS as first written, which tells a copy from another send."
     )
+    sequence: int = Field(0, description="Its place in the order of commits. Drafts and format 1 have none.")
+    amendments: list[Amendment] = Field([], description="Oldest first. `outlook` stays the plan as it was committed.")
+
+    @property
+    def cancellation(self) -> Amendment | None:
+        return next((amendment for amendment in self.amendments if amendment.action == "cancel"), None)
+
+    def amended(self, amendment: Amendment) -> "CampaignRecord":
+        return self.model_copy(update={"amendments": [*self.amendments, amendment]})
+
+    def precedes(self, other: "CampaignRecord") -> bool:
+        """Whether it was committed first, so that the other was planned around it."""
+        return (self.sequence, self.date, self.campaign) < (other.sequence, other.date, other.campaign)
 
     @property
     def day(self) -> int:

@@ -12,11 +12,12 @@ from filelock import FileLock
 
 from propensity.specs.errors import InputError
 from propensity.store import lists
-from propensity.store.campaign_folder import DamagedManifestError, StoredCampaign, seal
-from propensity.store.campaign_record import CampaignRecord
+from propensity.store.campaign_folder import DamagedManifestError, StoredCampaign, copy_file, seal, write_manifest
+from propensity.store.campaign_record import ASSIGNMENTS, CampaignRecord
 from propensity.store.layout import Layout, check_name
 from propensity.store.ledger_migration import committed_campaigns, folder_key, new_ledger_folder
-from propensity.tables.atomic import atomic_file
+from propensity.store.rewrite import finish_rewrite, is_rewrite_pending
+from propensity.tables.atomic import atomic_file, atomic_folder
 
 LISTS_ARE_BEHIND = ".lists-are-behind"
 
@@ -38,8 +39,11 @@ class Ledger:
             yield
 
     def campaigns(self) -> list[StoredCampaign]:
-        """Every committed campaign, in order of name."""
+        """Every committed campaign, in order of name. What still counts is in `audience.offers`."""
         if self._campaigns is None:
+            if is_rewrite_pending(self.layout):
+                with self._lock:
+                    finish_rewrite(self.layout)
             self._campaigns = committed_campaigns(self.layout)
             for campaign in self._campaigns.values():
                 if (campaign.folder / LISTS_ARE_BEHIND).exists():
@@ -53,6 +57,18 @@ class Ledger:
         key = folder_key(check_name(name, "campaign"))
         alike = [campaign for campaign in self.campaigns() if folder_key(campaign.record.campaign) == key]
         return min(alike, key=lambda campaign: campaign.record.campaign != name, default=None)
+
+    def require(self, name: str) -> StoredCampaign:
+        """The committed campaign of this name, which must not have been cancelled."""
+        campaign = self.committed(name)
+        if campaign is None:
+            raise InputError(
+                f'The campaign "{name}" is not committed, so nobody is known to have been contacted. '
+                "Run it with --commit."
+            )
+        if campaign.record.cancellation:
+            raise never_overwritten(campaign)
+        return campaign
 
     def draft(self, name: str) -> StoredCampaign | None:
         """What lists/NAME holds, if that is a draft of this campaign."""
@@ -77,6 +93,7 @@ class Ledger:
                     yield folder
                     seal(folder, record)
                 return
+            record.sequence = 1 + max((campaign.record.sequence for campaign in self.campaigns()), default=0)
             target = new_ledger_folder(self.layout, record)
             with atomic_file(target) as folder:
                 folder.mkdir()
@@ -85,6 +102,29 @@ class Ledger:
                 (folder / LISTS_ARE_BEHIND).touch()
             self._campaigns = None
             self.restore_lists(StoredCampaign(record, target, target.relative_to(self.layout.root).as_posix()))
+
+    @contextmanager
+    def amending(self, campaign: StoredCampaign, record: CampaignRecord) -> Iterator[Path]:
+        """Yield a copy of a committed campaign's folder, which then takes its place, with this record."""
+        with self._lock:
+            if campaign.folder.parent != self.layout.ledger:
+                campaign.verified(ASSIGNMENTS)
+                raise InputError(f"{campaign.where}: could not be copied to ledger/. Check that you may write there.")
+            with suppress(DamagedManifestError):  # stop now, not halfway, if lists/NAME cannot be brought into line
+                self._replaceable_list(record.campaign)
+            with atomic_folder(campaign.folder) as folder:
+                for file in record.files:
+                    # Sealing an altered file would vouch for it. A list may have been lost before it was migrated.
+                    if file.startswith("ledger/") or (campaign.folder / file).exists():
+                        campaign.verified(file)
+                        copy_file(file, campaign.folder, folder)
+                yield folder
+                seal(folder, record)
+                record.files = campaign.record.files | record.files
+                write_manifest(folder, record)
+                (folder / LISTS_ARE_BEHIND).touch()
+            self._campaigns = None
+            self.restore_lists(StoredCampaign(record, campaign.folder, campaign.where))
 
     def restore_lists(self, campaign: StoredCampaign) -> None:
         """Make lists/NAME show a committed campaign. If it does, what is missing is put back, and edits stay."""
@@ -120,6 +160,11 @@ class Ledger:
 
 
 def never_overwritten(campaign: StoredCampaign) -> InputError:
+    if cancellation := campaign.record.cancellation:
+        return InputError(
+            f"{campaign.where}: this campaign was cancelled at {cancellation.when}, as never sent, and its record "
+            "stays. To send it after all, commit it under a new name."
+        )
     return InputError(
         f"{campaign.where}: this campaign is committed, and is never overwritten. For another send, copy "
         f"campaigns/{campaign.record.campaign}.yaml under a new name."

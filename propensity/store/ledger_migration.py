@@ -4,6 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from propensity.specs.errors import InputError
@@ -18,7 +19,7 @@ from propensity.store.campaign_folder import (
 from propensity.store.campaign_record import ASSIGNMENTS, MANIFEST, CampaignRecord
 from propensity.store.layout import Layout, check_name
 from propensity.store.lists import campaign_folders
-from propensity.tables.atomic import atomic_file
+from propensity.tables.atomic import atomic_file, restore_folder
 
 
 def folder_key(name: str) -> str:
@@ -39,6 +40,8 @@ def new_ledger_folder(layout: Layout, record: CampaignRecord) -> Path:
 
 
 def _recorded_campaigns(layout: Layout) -> list[StoredCampaign]:
+    for set_aside in layout.ledger.glob(".*.previous"):
+        restore_folder(layout.ledger / set_aside.stem[1:])
     campaigns = (read_campaign(folder, layout.root) for folder in sorted(layout.ledger.glob("[!.]*/")))
     return [campaign for campaign in campaigns if campaign]
 
@@ -87,6 +90,7 @@ def _by_name(campaigns: Iterable[StoredCampaign]) -> dict[str, list[StoredCampai
 def _check_damaged_are_copies(damaged: dict[Path, DamagedManifestError], known: list[StoredCampaign]) -> None:
     """A folder whose manifest cannot be read may be the only trace of a send."""
     origins = {campaign.record.origin for campaign in known}
+    origins |= {campaign.record.files.get(ASSIGNMENTS, "") for campaign in known}
     for folder, error in damaged.items():
         offers = folder / ASSIGNMENTS
         if not offers.is_file() or checksum(offers) not in origins:
@@ -95,6 +99,9 @@ def _check_damaged_are_copies(damaged: dict[Path, DamagedManifestError], known: 
 
 def _migrate(layout: Layout, copies: list[StoredCampaign]) -> StoredCampaign:
     """The campaign in the ledger; or where it lies, if the workspace cannot be written or its offers are damaged."""
+    # A copy from before a recheck or a cancellation would undo it.
+    newest = max((copy.record for copy in copies), key=lambda record: len(record.amendments))
+    copies = [replace(copy, record=newest) for copy in sorted(copies, key=lambda copy: copy.record != newest)]
     source = next((copy for copy in copies if copy.is_intact(ASSIGNMENTS)), None)
     if source is None:
         return copies[0]

@@ -11,6 +11,9 @@ from propensity.store.campaign_record import ASSIGNMENTS, MANIFEST
 from propensity.store.layout import Layout, check_name
 from propensity.tables.atomic import DRAFT_MARK, atomic_file, atomic_folder, copy_privately, restore_folder
 
+# Where a list that the user had edited goes, when the campaign is amended.
+OUTDATED = "outdated"
+
 
 def list_folder(layout: Layout, name: str) -> Path:
     return layout.lists / check_name(name, "campaign")
@@ -53,6 +56,20 @@ def replace_list(folder: Path, earlier: StoredCampaign | None, campaign: StoredC
     with replacing(folder, earlier) as draft:
         for file in _intact_files(campaign):
             copy_file(file, campaign.folder, draft)
+        if earlier and earlier.record.committed and earlier.is_same_send(campaign):
+            for file in edited_files(earlier):
+                still_holds = earlier.record.files[file] == campaign.record.files.get(file)
+                copy_file(file, folder, draft if still_holds else _outdated_folder(draft, campaign))
+
+
+def _outdated_folder(folder: Path, campaign: StoredCampaign) -> Path:
+    return folder / OUTDATED / str(len(campaign.record.amendments))
+
+
+def edited_files(listed: StoredCampaign) -> list[str]:
+    """Those of its lists that the user has changed."""
+    lists = [file for file in listed.record.files if not file.startswith("ledger/")]
+    return [file for file in lists if (listed.folder / file).is_file() and not listed.is_intact(file)]
 
 
 def put_back_missing_files(folder: Path, campaign: StoredCampaign) -> None:
