@@ -18,7 +18,22 @@ MOUNT = "/workspace"
 DATE = "{{workflow.parameters.date}}"
 # Argo adds a timestamp to a CronWorkflow's name, and one that is then too long never runs.
 LONGEST_NAME = 52
-LATE_STATUS = 75
+# Late data exits with 75, and a deleted pod is an Error. An evicted pod counts as Failed, like a mistake in a spec, and
+# differs in its exit code: that of SIGKILL or SIGTERM, or -1 for none. A step that outgrew its memory would do so again.
+WORTH_RETRYING = (
+    '(lastRetry.status == "Error" or lastRetry.exitCode in ["75", "137", "143", "-1"])'
+    ' and not (lastRetry.message contains "OOMKilled")'
+)
+# Where MLflow is and how to sign in there, if the Secret says.
+MLFLOW_VARIABLES = (
+    "MLFLOW_TRACKING_URI",
+    "MLFLOW_REGISTRY_URI",
+    "MLFLOW_TRACKING_USERNAME",
+    "MLFLOW_TRACKING_PASSWORD",
+    "MLFLOW_TRACKING_TOKEN",
+    "DATABRICKS_HOST",
+    "DATABRICKS_TOKEN",
+)
 
 
 @dataclass(frozen=True)
@@ -74,12 +89,11 @@ def workflow_template(job: ScheduledJob, image: str, settings: Deployment, varia
     environment = [
         {"name": name, "valueFrom": {"secretKeyRef": {"name": settings.secret, "key": name}}} for name in variables
     ]
-    environment.append(
-        {
-            "name": "MLFLOW_TRACKING_URI",
-            "valueFrom": {"secretKeyRef": {"name": settings.secret, "key": "MLFLOW_TRACKING_URI", "optional": True}},
-        }
-    )
+    environment += [
+        {"name": name, "valueFrom": {"secretKeyRef": {"name": settings.secret, "key": name, "optional": True}}}
+        for name in MLFLOW_VARIABLES
+        if name not in variables
+    ]
     resources = {"cpu": settings.cpu, "memory": settings.memory}
     steps = [
         {
@@ -87,8 +101,7 @@ def workflow_template(job: ScheduledJob, image: str, settings: Deployment, varia
             "retryStrategy": {
                 "limit": str(settings.retries),
                 "retryPolicy": "Always",
-                # Late data, or a pod that the cluster lost. A mistake in a spec would only fail again.
-                "expression": f'lastRetry.exitCode == "{LATE_STATUS}" || lastRetry.status == "Error"',
+                "expression": WORTH_RETRYING,
                 "backoff": {"duration": f"{settings.retry_minutes}m"},
             },
             "container": {
@@ -103,8 +116,13 @@ def workflow_template(job: ScheduledJob, image: str, settings: Deployment, varia
         }
         for name, arguments in job.steps.items()
     ]
+    # The image does not run as root, and a new volume belongs to root.
+    volume_owner = {"fsGroup": settings.fs_group, "fsGroupChangePolicy": "OnRootMismatch"}
     spec = {
         "entrypoint": "main",
+        # Runs never overlap, so one that hangs would hold up all the later ones.
+        "activeDeadlineSeconds": 3600 * settings.run_hours + 60 * settings.retries * settings.retry_minutes,
+        **({} if settings.fs_group == "none" else {"securityContext": volume_owner}),
         **({"serviceAccountName": settings.service_account} if settings.service_account else {}),
         # Unlike workflow.scheduledTime, this is filled in on a run by hand too. It stays the same through retries.
         "arguments": {"parameters": [{"name": "date", "value": "{{workflow.creationTimestamp}}"}]},

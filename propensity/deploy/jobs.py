@@ -3,6 +3,7 @@
 import re
 
 from propensity.deploy.argo import DATE, ScheduledJob, resource_name
+from propensity.deploy.schedule import argo_schedule
 from propensity.specs.deployment import Deployment
 from propensity.specs.errors import InputError
 from propensity.store.layout import COMPANY_FILE, Layout
@@ -32,11 +33,10 @@ def deployable_products(layout: Layout, wanted: tuple[str, ...]) -> tuple[list[s
 
 def scoring_jobs(settings: Deployment, products: list[str], named: list[str], together: bool) -> list[ScheduledJob]:
     """One for each of the `products`; or `together`, one for those that are `named`, or for all if none is."""
+    schedule = argo_schedule(settings.schedule)
     if together:
-        return [
-            ScheduledJob(resource_name("scores", " ".join(named) or None), settings.schedule, _scoring_steps(named))
-        ]
-    return [ScheduledJob(resource_name("score", name), settings.schedule, _scoring_steps([name])) for name in products]
+        return [ScheduledJob(resource_name("scores", " ".join(named) or None), schedule, _scoring_steps(named))]
+    return [ScheduledJob(resource_name("score", name), schedule, _scoring_steps([name])) for name in products]
 
 
 def _scoring_steps(products: list[str]) -> dict[str, list[str]]:
@@ -51,7 +51,9 @@ def _scoring_steps(products: list[str]) -> dict[str, list[str]]:
 def monitoring_job(settings: Deployment, named: list[str]) -> ScheduledJob:
     on_the_day = [*named, "--date", DATE]
     steps = {"check": ["check", *on_the_day], "monitor": ["monitor", *on_the_day, "--retrain"]}
-    return ScheduledJob(resource_name("monitor", " ".join(named) or None), settings.monitor_schedule, steps)
+    return ScheduledJob(
+        resource_name("monitor", " ".join(named) or None), argo_schedule(settings.monitor_schedule), steps
+    )
 
 
 def secret_variables(layout: Layout) -> list[str]:

@@ -1,6 +1,6 @@
-"""`deploy:` and `spark:` in propensity.yaml."""
+"""`deploy:`, `mlflow:` and `spark:` in propensity.yaml."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -23,6 +23,15 @@ class Deployment(Spec):
     memory: Quantity = "8Gi"
     retries: Count = Field(12, description="Of a step whose data is late.")
     retry_minutes: Annotated[Count, Field(gt=0)] = 30
+    run_hours: Annotated[Count, Field(gt=0)] = Field(12, description="That a run may take, besides its retries' waits.")
+    fs_group: Count | Literal["none"] = Field(1000, description="The group that is given the volume's files.")
+
+
+class Mlflow(Spec):
+    """What things are called in MLflow."""
+
+    experiment: Text = "propensity"
+    prefix: Annotated[str, Field(pattern=r"^[\w.-]*$")] = Field("", description="Of each registered model's name.")
 
 
 class Spark(Spec):

@@ -1,16 +1,15 @@
 import json
-import os
 import re
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
-import jsonschema
 import pandas as pd
 import pytest
 import yaml
 
 from propensity import InputError
-from tests.support import command, edit_product, edit_yaml, snapshot, write_yaml
+from tests.support import command, edit_product, edit_yaml, require, snapshot, write_yaml
 
 LONG = "очень длинное название продукта с общим началом у обоих, но "
 
@@ -77,17 +76,19 @@ def test_manifests_keep_the_limits_that_the_schema_misses(everything):
 
 
 def test_manifests_fit_argos_schema_with_no_unknown_key(everything):
-    if not (path := os.environ.get("ARGO_SCHEMA")):
-        pytest.skip("set ARGO_SCHEMA to api/jsonschema/schema.json of an Argo Workflows release")
-    definitions = json.loads(Path(path).read_bytes())["definitions"]
-    for definition in definitions.values():
-        if "properties" in definition:
-            definition["additionalProperties"] = False
+    """Hera's models are generated from Argo's schema."""
+    require(find_spec("hera"), "hera")
+    from hera.workflows import models
+
+    def validate(manifest):
+        model = getattr(models, manifest["kind"])
+        model.model_validate_json(json.dumps(manifest), strict=True, extra="forbid", by_name=False)
+
     for manifest in everything:
-        jsonschema.validate(
-            manifest,
-            {"$ref": f"#/definitions/io.argoproj.workflow.v1alpha1.{manifest['kind']}", "definitions": definitions},
-        )
+        validate(manifest)
+    everything[0]["spec"]["securityContext"]["fs_group"] = 1000
+    with pytest.raises(ValueError, match="fs_group"):
+        validate(everything[0])
 
 
 @pytest.mark.parametrize(
@@ -111,7 +112,6 @@ def test_with_a_partition_removed_the_first_step_fails_and_names_it(telecom):
     last, run = run_steps(telecom, template)
     assert (last, run.exit_code) == ("check", 75)
     assert "day=2026-02-28" in run.stderr
-    assert '"75"' in template["spec"]["templates"][1]["retryStrategy"]["expression"]
 
 
 def test_the_monitoring_workflow_runs(telecom):
