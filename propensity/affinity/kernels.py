@@ -3,15 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 
 from propensity.affinity.interactions import Array, Codes, Floats, Matrix
+from propensity.tables.compiling import compiled
 
 BLOCK_CELLS = 1 << 21
-
-compiled = njit(cache=True, nogil=True, error_model="numpy")
-# Sums may be reordered, which lets the compiler use vector instructions. They still repeat from run to run.
-vectorised = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:

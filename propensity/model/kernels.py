@@ -5,8 +5,9 @@ each inner loop into vector instructions. They release the GIL, so threads can s
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from propensity.tables.compiling import compiled as compiled
 
 BLOCK = 2048
 CONDITIONS = 8  # one byte holds the answers to a table's conditions
@@ -14,8 +15,6 @@ CONDITIONS = 8  # one byte holds the answers to a table's conditions
 # Four Gauss-Legendre points integrate the Shapley weights of up to eight columns exactly.
 _POINTS = np.array([0.06943184420297371, 0.33000947820757187, 0.6699905217924281, 0.9305681557970262])
 _POINT_WEIGHTS = np.array([0.17392742256872679, 0.3260725774312732, 0.3260725774312732, 0.17392742256872679])
-
-compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @compiled

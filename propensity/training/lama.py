@@ -1,13 +1,39 @@
 """The parts of LightAutoML that we use, imported without its notices about text and image extras."""
 
 import io
+import sys
 import warnings
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 
 import numpy as np
 
+from propensity.specs.errors import InputError
+
+OPENMP_ADVICE = {
+    "darwin": "Run `brew install libomp`",
+    "win32": "Install Microsoft's Visual C++ Redistributable",
+    "linux": "Install libgomp (`apt-get install libgomp1` or `dnf install libgomp`)",
+}
+
+
+@contextmanager
+def _needing_openmp() -> Iterator[None]:
+    """LightGBM's wheels do not bring the OpenMP library that they are linked to."""
+    try:
+        yield
+    except OSError as error:
+        # Windows names only the library that it was asked for, not the one that is missing.
+        if not any(library in str(error) for library in ("libomp", "libgomp", "lib_lightgbm.dll")):
+            raise
+        advice = OPENMP_ADVICE.get(sys.platform, "Install it")
+        raise InputError(
+            f"LightGBM cannot start, because this computer lacks the OpenMP library. {advice}, then build again."
+        ) from error
+
+
 # Leaving errstate undoes its call of np.seterr, which would hide numerical faults in the whole process.
-with warnings.catch_warnings(), redirect_stdout(io.StringIO()), np.errstate():
+with warnings.catch_warnings(), redirect_stdout(io.StringIO()), np.errstate(), _needing_openmp():
     warnings.simplefilter("ignore")
     from lightautoml.automl.base import AutoML
     from lightautoml.automl.blend import WeightedBlender

@@ -9,9 +9,10 @@ from scipy import special
 
 from propensity.affinity.base import Settings, unit_vectors
 from propensity.affinity.interactions import Codes, Floats, Interactions
-from propensity.affinity.kernels import blocks, vectorised
+from propensity.affinity.kernels import blocks
 from propensity.affinity.methods.factors import FactorModel
 from propensity.affinity.methods.svd import item_directions
+from propensity.tables.compiling import vectorised
 
 START_SIZE = 0.5
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from propensity.affinity.interactions import Array, Codes, Floats
-from propensity.affinity.kernels import vectorised
+from propensity.tables.compiling import vectorised
 
 # A field as the events see it: each event's code, and each code's mean and spread in one dimension.
 View = tuple[Codes, Floats, Floats]

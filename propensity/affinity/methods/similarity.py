@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from propensity.affinity.interactions import Array, Floats, Matrix
-from propensity.affinity.kernels import blocks, compiled, parts
+from propensity.affinity.kernels import blocks, parts
 from propensity.affinity.methods.item_weights import strongest
+from propensity.tables.compiling import compiled
 from propensity.tables.threads import in_threads
 
 Similarity = Literal["cosine", "centred-cosine", "pearson", "euclidean"]
