@@ -8,7 +8,11 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /source
-RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source${EXTRAS}" && rm -rf /source
+# Where torch's CPU build comes from, if pip's own index lacks it. Empty: nowhere else.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN sh /source/scripts/install-cpu-torch.sh python --no-cache-dir \
+    && pip install --no-cache-dir --constraint /source/constraints.txt "/source${EXTRAS}" \
+    && rm -rf /source
 
 RUN useradd --create-home --uid 1000 propensity
 USER 1000

@@ -3,6 +3,7 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11 python; do \
 	$$python -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null \
 	&& echo $$python && break; done)
 BIN := .venv/bin
+PIP_OPTIONS :=
 
 .PHONY: install demo test lint
 
@@ -11,7 +12,8 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@test -n "$(PYTHON)" || { echo "propensity needs Python 3.11 or 3.12. Install one, or set PYTHON."; exit 1; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	sh scripts/install-cpu-torch.sh $(BIN)/python --quiet $(PIP_OPTIONS)
+	$(BIN)/python -m pip install --quiet $(PIP_OPTIONS) --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 demo: install
