@@ -1,7 +1,6 @@
 """Datasets from logs and feature tables. Products' samples share one pass over the tables."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,6 +48,8 @@ class Labelled:
     excluded: list[str]
     recall_is_verified: bool
     since: int | None
+    before: int | None  # nothing from this day on was known
+    outcomes_through: int  # the last day whose purchases decided a label
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,14 @@ class Drawn:
 
 
 class LogDatasets:
-    """Makes the datasets of several products."""
+    """Makes the datasets of several products, or of several periods of each. A key names each; by default its product."""
 
     def __init__(self, warehouse: Warehouse) -> None:
         self._warehouse, self._engine = warehouse, warehouse.engine
         self._customers = CustomerBase(warehouse)
         self._drawn: dict[str, Drawn] = {}
         self._shared: tuple[str, dict[Origin, str], dict[str, float]] | None = None
+        self._specific: tuple[str, str, dict[Origin, str]] | None = None  # of the product that was last asked for
         self._matched: set[str] = set()
         self._watched: dict[object, str] = {}
 
@@ -80,18 +82,27 @@ class LogDatasets:
         before: int | None = None,
     ) -> Labelled:
         """`start` is shown the labelled rows, and may name the first day to keep."""
+        labels = self.labels(name, product, before)
+        since = start(labels.relation)
+        labelled = self._split(name, product, labels, f"day >= {since}" if since else "TRUE", before)
+        self._engine.drop(labels.relation)
+        return replace(labelled, since=since)
+
+    def labels(self, name: str, product: Product, before: int | None = None) -> Labels:
+        """Every labelled row. Its relation is the caller's to drop."""
+        self._warehouse.check_logs_match(product.contacts, product.purchases)
+        return label_rows(self._warehouse, self._customers, name, product, before)
+
+    def _split(self, name: str, product: Product, labels: Labels, condition: str, before: int | None) -> Labelled:
+        """The labelled rows that meet the condition."""
         warehouse, engine, where = self._warehouse, self._engine, self._warehouse.layout.where(name)
-        warehouse.check_logs_match(product.contacts, product.purchases)
-        labels = label_rows(warehouse, self._customers, name, product, before)
-        relation = labels.relation
-        if since := start(relation):
-            relation = engine.keep("recent", f"SELECT * FROM {relation} WHERE day >= {since}")
+        relation = engine.view("chosen", f"SELECT * FROM {labels.relation} WHERE {condition}")
         # An experiment's two arms are compared with each other, and need no weights.
         exposed = (
             Exposed(relation, True) if product.objective == "uplift" else weigh_by_inclusion(warehouse, name, relation)
         )
         rows = assign_splits(engine, exposed.relation, product.split, where, True, labels.last_window_day)
-        engine.drop(labels.relation, relation, exposed.relation)
+        engine.drop(exposed.relation)
         days = days_of(engine, rows.relation)
         feature_sources = warehouse.shared_feature_sources | warehouse.product_feature_sources(name, product)
         features = catalogue(
@@ -105,9 +116,17 @@ class LogDatasets:
                 find_feature(feature, features, f"{where}: `{setting}:`")
         excluded = [find_feature(feature, features, f"{where}: `exclude:`") for feature in product.exclude]
         kept = {feature: origin for feature, origin in features.items() if feature not in excluded}
-        return Labelled(name, product, labels, rows, days, kept, excluded, exposed.recall_is_verified, since)
+        through = self._outcomes_through(product, rows.relation)
+        verified = exposed.recall_is_verified
+        return Labelled(name, product, labels, rows, days, kept, excluded, verified, None, before, through)
 
-    def add(self, name: str, product: Product, since: int | None = None) -> None:
+    def _outcomes_through(self, product: Product, rows: str) -> int:
+        """`complete_through` may vouch for days after the log's last row, today among them. They hold nothing to learn."""
+        assert product.purchases is not None
+        last_window_closes = self._engine.rows(f"SELECT MAX(closes) AS closes FROM {rows}")[0][0] or 0
+        return int(min(last_window_closes, max(self._warehouse.log(product.purchases).rows_by_day, default=0)))
+
+    def add(self, name: str, product: Product, since: int | None = None, before: int | None = None) -> None:
         """Label a product and draw its sample. Add every product before asking for the first dataset."""
         engine = self._engine
 
@@ -115,11 +134,35 @@ class LogDatasets:
             enough = f"SELECT day FROM {rows} WHERE label ORDER BY day DESC LIMIT {RECENT_RESPONDERS}"
             return since and min(since, engine.rows(f"SELECT MIN(day) AS day FROM ({enough}) AS r")[0][0] or since)
 
-        labelled = self.label(name, product, start)
+        self._draw_to_train(name, self.label(name, product, start, before))
+
+    def add_past(self, key: str, name: str, product: Product, labels: Labels, before: int) -> None:
+        """Like `add` with `before`, from labels that several periods share."""
+        self._draw_to_train(key, self._split(name, product, labels, f"closes < {before}", before))
+
+    def add_outcomes(self, key: str, trained_on: str, first: int, last: int) -> Spine:
+        """A sample of the rows of these days, with the features of the dataset that has the key `trained_on`."""
+        past = self._drawn[trained_on].labelled
+        product = past.product.model_copy(update={"split": Split()})
+        labelled = self._split(past.name, product, past.labels, f"day BETWEEN {first} AND {last}", None)
+        self._drawn[key] = Drawn(replace(labelled, features=past.features), keep_sample(self._engine, labelled.rows))
+        self._engine.drop(labelled.rows.relation)
+        return Spine(self._drawn[key].sample, labelled.days)
+
+    def forget(self, *keys: str) -> None:
+        """Join no features for these after all."""
+        for key in keys:
+            self._drawn.pop(key, None)
+
+    def outcomes_through(self, key: str) -> int:
+        return self._drawn[key].labelled.outcomes_through
+
+    def _draw_to_train(self, key: str, labelled: Labelled) -> None:
+        engine = self._engine
         try:
             self.check_enough(labelled)
             customers = engine.count(f"(SELECT DISTINCT customer FROM {labelled.rows.relation}) AS c")
-            self._drawn[name] = Drawn(labelled, keep_sample(engine, labelled.rows), customers, self._audience(labelled))
+            self._drawn[key] = Drawn(labelled, keep_sample(engine, labelled.rows), customers, self._audience(labelled))
         finally:
             engine.drop(labelled.rows.relation)
 
@@ -142,9 +185,11 @@ class LogDatasets:
         engine, product, queries = self._engine, labelled.product, []
         trained = days_of(engine, f"{labelled.rows.relation} WHERE split = {TRAIN}") or labelled.days
         earlier = {trained[round(share * (len(trained) - 1))]: AUDIENCE // 4 for share in (0, 0.5, 1)}
+        # A list of customers without dates has those who came later too.
+        is_present = labelled.before is None
         for day, size in (earlier | {labelled.days[-1]: AUDIENCE}).items():
-            if (key := (day, size, repr((product.contacts, product.purchases)))) not in self._watched:
-                everyone = some_of(self._customers.on_days(product, [day], scoring=True), size)
+            if (key := (day, size, is_present, repr((product.contacts, product.purchases)))) not in self._watched:
+                everyone = some_of(self._customers.on_days(product, [day], scoring=is_present), size)
                 self._watched[key] = engine.keep("watched", f"SELECT *, 0 AS position FROM ({everyone}) AS w")
             people = People(
                 "the customers", self._watched[key], day, self._warehouse.company.customer_id, is_for_sending=False
@@ -167,6 +212,12 @@ class LogDatasets:
             return
         what, counts = next(iter(labelled.labels.reconciliation.items()))
         advice = "Lengthen response_days, or add more history."
+        if labelled.before is not None:
+            raise InputError(
+                f"{where}: before {day_date(labelled.before)}, {rows.responders:,} of {rows.responders + rows.others:,} "
+                f"{what} were known to have led to a purchase; a model needs {FEWEST_RESPONDERS} that did and "
+                f"{FEWEST_RESPONDERS} that did not. Choose a later day, or add more history."
+            )
         left_out = {heading: count for heading, count in counts.items() if not heading.startswith(("a row", "another"))}
         if any(left_out.values()):
             advice += (
@@ -198,58 +249,75 @@ class LogDatasets:
                 self._matched.add(name)
         return coverage
 
+    def _spine(self, wanted: list[Drawn]) -> Spine:
+        """Each customer and day once, however many samples have them."""
+        relations = [relation for drawn in wanted for relation in (drawn.sample, drawn.audience) if relation]
+        union = " UNION ALL ".join(f"SELECT customer, day FROM {relation}" for relation in relations)
+        pairs = self._engine.keep("pairs", f"SELECT DISTINCT customer, day FROM ({union}) AS u")
+        return Spine(pairs, days_of(self._engine, pairs))
+
     def _shared_features(self) -> tuple[str, dict[Origin, str], dict[str, float]]:
         if self._shared is None:
             feature_sources, everyone = self._warehouse.shared_feature_sources, list(self._drawn.values())
-            relations = [relation for drawn in everyone for relation in (drawn.sample, drawn.audience) if relation]
-            union = " UNION ALL ".join(f"SELECT customer, day FROM {relation}" for relation in relations)
-            pairs = self._engine.keep("pairs", f"SELECT DISTINCT customer, day FROM ({union}) AS u")
             origins = [
                 origin
                 for drawn in everyone
                 for origin in drawn.labelled.features.values()
                 if origin[0] in feature_sources
             ]
-            spine = Spine(pairs, days_of(self._engine, pairs))
+            spine = self._spine(everyone)
             joined = join_features(self._engine, feature_sources, spine, origins)
             coverage = self._coverage(everyone[0].labelled.product, spine, joined.known_rows)
             self._shared = self._engine.keep("shared", joined.query), joined.aliases, coverage
             joined.release()
         return self._shared
 
-    @contextmanager
-    def _with_features(
-        self, labelled: Labelled, relation: str, days: list[int]
-    ) -> Iterator[tuple[str, dict[Origin, str]]]:
-        shared, aliases, _ = self._shared_features()
-        product_sources = self._warehouse.product_feature_sources(labelled.name, labelled.product)
-        origins = (origin for origin in labelled.features.values() if origin not in aliases)
-        specific = join_features(self._engine, product_sources, Spine(relation, days), origins)
-        selects = "".join(f", f.{aliases[origin]}" for origin in labelled.features.values() if origin in aliases)
-        joined = f"({specific.query}) AS s JOIN {shared} AS f ON s.customer = f.customer AND s.day = f.day"
-        yield f"SELECT s.*{selects} FROM {joined}", aliases | specific.aliases
-        specific.release()
+    def _specific_features(self, name: str, product: Product) -> tuple[str, dict[Origin, str]]:
+        """The product's own history and affinities, for all its samples at once. One product's are held at a time."""
+        if self._specific is None or self._specific[0] != name:
+            if self._specific:
+                self._engine.drop(self._specific[1])
+                self._specific = None
+            shared_aliases = self._shared_features()[1]
+            wanted = [drawn for drawn in self._drawn.values() if drawn.labelled.name == name]
+            origins = [origin for drawn in wanted for origin in drawn.labelled.features.values()]
+            unshared = [origin for origin in origins if origin not in shared_aliases]
+            spine = self._spine(wanted)
+            sources = self._warehouse.product_feature_sources(name, product)
+            joined = join_features(self._engine, sources, spine, unshared)
+            self._specific = name, self._engine.keep("specific", joined.query), joined.aliases
+            joined.release()
+            self._engine.drop(spine.relation)
+        return self._specific[1:]
 
-    def cells(self, name: str) -> tuple[Sample, pa.Table, pa.Array]:
+    def _with_features(self, labelled: Labelled, relation: str) -> tuple[str, dict[Origin, str]]:
+        """A query of the relation's rows with their features, and each feature's column."""
+        shared, shared_aliases, _ = self._shared_features()
+        specific, specific_aliases = self._specific_features(labelled.name, labelled.product)
+        aliases = shared_aliases | specific_aliases
+        selects = "".join(f", {aliases[origin]}" for origin in labelled.features.values())
+        query = f"""SELECT s.*{selects} FROM {relation} AS s
+            JOIN {shared} AS f ON s.customer = f.customer AND s.day = f.day
+            JOIN {specific} AS p ON s.customer = p.customer AND s.day = p.day"""
+        return query, aliases
+
+    def cells(self, key: str) -> tuple[Sample, pa.Table, pa.Array]:
         """The sample, its features and channel as the tables hold them, and its days."""
-        labelled = self._drawn[name].labelled
-        with self._with_features(labelled, self._drawn[name].sample, labelled.days) as (query, aliases):
-            sample, table = fetch_sample(self._engine, query, labelled.rows)
+        labelled = self._drawn[key].labelled
+        query, aliases = self._with_features(labelled, self._drawn[key].sample)
+        sample, table = fetch_sample(self._engine, query, labelled.rows)
         cells = self._named(table, labelled, aliases)
         if table["channel"].null_count < len(table):
             cells = cells.append_column(CHANNEL, self._channels(labelled.product, table["channel"]))
         return sample, cells, codes.flat(table["day"])
 
-    def dataset(self, name: str) -> Dataset:
-        drawn, (sample, cells, days) = self._drawn[name], self.cells(name)
+    def dataset(self, key: str) -> Dataset:
+        drawn, (sample, cells, days) = self._drawn[key], self.cells(key)
         labelled, channel = drawn.labelled, CHANNEL if CHANNEL in cells.column_names else None
         reader = TypedReader(MemoryTable("The feature tables", cells), timezone=self._warehouse.company.timezone)
         features, kinds, dropped = typed_features(reader, cells, channel, days.cast(pa.float32()))
-        with self._with_features(labelled, str(drawn.audience), days_of(self._engine, str(drawn.audience))) as (
-            query,
-            aliases,
-        ):
-            rows = in_order(self._engine.fetch(query), ["day", "customer"])
+        query, aliases = self._with_features(labelled, str(drawn.audience))
+        rows = in_order(self._engine.fetch(query), ["day", "customer"])
         watched, origin = self._named(rows, labelled, aliases), codes.flat(rows["day"]).cast(pa.float32())
         audience = {
             feature: feature_column(reader, kind, feature, watched[feature], origin)
@@ -262,7 +330,7 @@ class LogDatasets:
                 f"It learnt only from contacts since {day_date(labelled.since)}, because who buys had changed."
             )
         return Dataset(
-            self._warehouse.layout.where(name),
+            self._warehouse.layout.where(labelled.name),
             sample,
             features,
             kinds,

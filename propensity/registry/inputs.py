@@ -19,7 +19,7 @@ class InputDigests:
         self._layout = layout
         self._contents: dict[str, str] = {}  # by the source's description
 
-    def of(self, product: Product) -> Inputs:
+    def of(self, product: Product, as_of: int | None = None) -> Inputs:
         company = self._layout.company
         sources = self._sources(product)
         descriptions = [_describe(source) if source else "" for source in sources]
@@ -27,10 +27,11 @@ class InputDigests:
         # For a product from a table, `eligible` is about the file that is scored.
         unused = {*NEEDS_NO_TRAINING, "table", "contacts", "purchases", *(["eligible"] if product.table else [])}
         settings = product.model_dump(exclude=unused, exclude_defaults=True)
-        return Inputs(
+        inputs = Inputs(
             spec=digest(settings, descriptions, company.customer_id, company.timezone),
             data=digest(contents, product.purchases and product.purchases.complete_through),
         )
+        return inputs if as_of is None else inputs.model_copy(update={"as_of": as_of})
 
     def _sources(self, product: Product) -> list[Source | None]:
         if product.table:
@@ -57,16 +58,20 @@ def _describe(source: Source) -> str:
     return source.model_dump_json(exclude_defaults=True, exclude={"url", "description", "complete_through"})
 
 
-def settled_builds(versions: Versions) -> list[EvidenceRecord]:
-    """Builds not worth repeating: the champion's, then the newest if that lost to it or was rolled back."""
+def settled_builds(versions: Versions, as_of: int | None = None) -> dict[int, EvidenceRecord]:
+    """Builds not worth repeating: the champion's, then the newest as of this day if that lost or was rolled back."""
     champion = versions.champion()
     if champion is None or not files.is_whole(versions.path(champion)):
-        return []
-    records = [files.load_record(versions.path(champion))]
-    newest = versions.numbers()[-1]
-    if newest != champion and files.is_whole(versions.path(newest)):
-        record = files.load_record(versions.path(newest))
+        return {}
+    records = {champion: files.load_record(versions.path(champion))}
+    for number in reversed(versions.numbers()):
+        if not files.is_whole(versions.path(number)):
+            break
+        record = files.load_record(versions.path(number))
+        if record.inputs.as_of != as_of:
+            continue
         # One that won but was never recorded as champion comes from a build that was killed, and is built again.
-        if not record.promoted or newest <= versions.champion_record().newest:
-            records.append(record)
+        if not record.promoted or number <= versions.champion_record().newest:
+            records[number] = record
+        break
     return records

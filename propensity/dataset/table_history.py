@@ -1,0 +1,74 @@
+"""A labelled table as it stood at an earlier time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from propensity.dataset.from_table import TableRows, contact_days, find_roles, read_table_rows
+from propensity.dataset.sources import labelled_table, open_reader
+from propensity.dataset.target import read_labels
+from propensity.specs.errors import InputError
+from propensity.specs.product import Product
+from propensity.tables.table import Table
+from propensity.tables.typed import TypedReader
+from propensity.warehouse.logs import day_date
+from propensity.warehouse.warehouse import Warehouse
+
+Positions = NDArray[np.int64]
+
+
+class _Excerpt(Table):
+    """Some rows of a table. Errors still name the line of the user's file."""
+
+    def __init__(self, table: Table, cells: pa.Table, positions: Positions) -> None:
+        super().__init__(table.name)
+        self.columns = table.columns
+        self.separator = table.separator
+        self.notes = table.notes
+        self._table = table
+        self._cells = cells
+        self._positions = positions
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        yield self._cells.select(list(columns)).take(self._positions)
+
+    def locate(self, row: int) -> str:
+        return self._table.locate(int(self._positions[row]))
+
+
+class TableHistory:
+    """A dated or ordered table, read once. Each excerpt is typed and weighed afresh, so later rows cannot shape it."""
+
+    def __init__(self, warehouse: Warehouse, name: str, product: Product) -> None:
+        self._product = product
+        self._where = warehouse.layout.where(name)
+        self._timezone = warehouse.company.timezone
+        self._spec = spec = labelled_table(warehouse.layout, product)
+        reader = open_reader(warehouse, spec, [column for column in (spec.id, spec.channel) if column])
+        self._table = reader.table
+        self.roles = roles = find_roles(reader.table, spec, product, self._where)
+        self._cells = cells = reader.table.read()
+        labels = read_labels(reader, roles.target, cells[roles.target], spec.positive)
+        self.has_outcome: NDArray[np.bool_] = labels.is_valid().to_numpy(zero_copy_only=False)
+        self.labels: NDArray[np.bool_] = labels.fill_null(False).to_numpy(zero_copy_only=False)
+        self.times: Positions = np.arange(len(cells))  # each row's day, or else its position
+        self.window = 0  # the days that an outcome takes to be known
+        if roles.date:
+            days = contact_days(reader, roles.date, cells[roles.date], needed=labels.is_valid())
+            self.times = days.fill_null(0).to_numpy().astype(np.int64)
+            self.window = product.response_days or 0
+
+    def known_before(self, time: int) -> TableRows:
+        positions = np.flatnonzero(self.has_outcome & (self.times + self.window < time))
+        if not len(positions):
+            when = day_date(time) if self.roles.date else f"row {time + 1:,}"
+            raise InputError(f"{self._table.name}: no outcome was known before {when}. Choose a later day.")
+        return self.rows(positions)
+
+    def rows(self, positions: Positions) -> TableRows:
+        return read_table_rows(self.reader(positions), self._spec, self._product, self._where)
+
+    def reader(self, positions: Positions) -> TypedReader:
+        return TypedReader(_Excerpt(self._table, self._cells, positions), self._spec, self._timezone)
