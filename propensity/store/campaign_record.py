@@ -40,6 +40,7 @@ class ProductTerms(Record):
     response_days: int
     model: int | None = Field(None, description="The version that scored it; none for a scores file.")
     promised_recall: float | None = None
+    score_means: Literal["response", "buys anyway", "holds it"] = "response"
 
 
 class Totals(Record):
@@ -49,6 +50,8 @@ class Totals(Record):
     expected_sales: float
     cost: float
     expected_profit: float
+    sales_range: tuple[float, float] | None = Field(None, description="Holds nine times in ten; none if unknown.")
+    profit_range: tuple[float, float] | None = None
 
 
 class ProductOutlook(Totals):
@@ -126,6 +129,8 @@ class CampaignRecord(Record):
     )
     products: dict[str, ProductTerms]
     inputs: dict[str, str] = Field(description="A digest of each source.")
+    scores: dict[str, Any] | None = Field(None, description="The file of scores that it was made from, as a source.")
+    list_cutoff: dict[str, Any] | None = Field(None, description="The cutoff, if `list --commit` made it.")
     outlook: Outlook
     notes: list[str]
     lists: list[FileName] = Field([], description="The files to send.")
