@@ -59,7 +59,8 @@ def rule_inputs(
 
     file_aliases: dict[str, str] = {}
     if file and from_file:
-        rows = file.read(Needs([name for name in texts if name in from_file], others=from_file, in_order=True))
+        read = file.read_latest or file.read
+        rows = read(Needs([name for name in texts if name in from_file], others=from_file, in_order=True))
         file_aliases = {name: f"file{at}" for at, name in enumerate(dict.fromkeys(from_file))}
         selects = "".join(f", f.{rows.resolve(name, 'a rule')[0]} AS {alias}" for name, alias in file_aliases.items())
         with_file = (

@@ -15,6 +15,8 @@ class FileColumns:
 
     names: Sequence[str]
     read: Callable[[Needs], Relation]  # the relation has `position` too
+    # Like `read`, less outdated rows, where rows of several dates share a position.
+    read_latest: Callable[[Needs], Relation] | None = None
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,6 +16,13 @@ from propensity.tables.atomic import atomic_file, atomic_folder
 
 EXCEL_ROWS = 1_048_576
 EXCEL_CELL_CHARACTERS = 32_767
+COLUMN_WIDTHS = 10, 60  # the least and the most, in characters
+_NUMBER_FORMATS = {
+    "probability": "0.0000",
+    "uplift": "0.0000",
+    "expected_value": "#,##0.00",
+    "expected_spend": "#,##0.00",
+}
 _FORMULA = r"^[\s]*[=+\-@]"
 # A sign and then a number or a phone number calls no function, so it is safe as it stands.
 _SIGNED_NUMBER = r"^\s*[+-][\d\s().,/-]*([eE][+-]?\d+)?$"
@@ -28,7 +37,7 @@ def check_destination(out: Path) -> None:
         raise InputError(f"{out}: is a folder. Name a file.")
 
 
-def export(batches: Iterable[pa.Table], out: Path, ids: Sequence[str] = ()) -> int:
+def export(batches: Iterable[pa.Table], out: Path, ids: Sequence[str] = (), separator: str = ",") -> int:
     """Write at least one batch, and return the number of rows. Columns in `ids` are never altered."""
     check_destination(out)
     remaining = iter(batches)
@@ -47,7 +56,8 @@ def export(batches: Iterable[pa.Table], out: Path, ids: Sequence[str] = ()) -> i
         if draft.is_dir():
             (draft / "_SUCCESS").touch()
             draft /= f"part{out.suffix}"
-        _WRITERS[out.suffix.lower()](draft, first.schema, counted(), ids)
+        write = (_WRITERS | {".csv": partial(_write_csv, separator=separator)})[out.suffix.lower()]
+        write(draft, first.schema, counted(), ids)
     return rows
 
 
@@ -66,26 +76,34 @@ def _write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], i
         writing.result()
 
 
-def _write_csv(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], ids: Sequence[str]) -> None:
+def _write_csv(
+    path: Path, schema: pa.Schema, batches: Iterable[pa.Table], ids: Sequence[str], separator: str = ","
+) -> None:
     with path.open("wb") as file:
-        _write_lines(file.write, [_csv_cells(pa.array([name]), None) for name in schema.names])
-        for batch in batches:
-            _write_lines(file.write, [_csv_cells(batch[name], name if name in ids else None) for name in schema.names])
+        for lines in chain(
+            [csv_header(schema.names, separator)], (csv_lines(rows, ids, separator) for rows in batches)
+        ):
+            if len(lines):
+                file.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
 
 
-def _write_lines(write: Callable[[pa.Buffer], object], columns: list[pa.Array]) -> None:
+def csv_header(names: Sequence[str], separator: str) -> pa.Array:
+    return csv_lines(pa.table({name: [name] for name in names}), (), separator)
+
+
+def csv_lines(rows: pa.Table, ids: Sequence[str], separator: str) -> pa.Array:
     # Arrow's CSV writer quotes either all text or none; sending tools expect quotes only where needed.
-    lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
-    if len(lines):
-        lines = pc.binary_join_element_wise(lines, "", "\n")
-        write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+    columns = [_csv_cells(rows[name], name if name in ids else None, separator) for name in rows.column_names]
+    return pc.binary_join_element_wise(
+        pc.binary_join_element_wise(*columns, separator, null_handling="replace"), "", "\n"
+    )
 
 
-def _csv_cells(cells: codes.Cells, id_column: str | None) -> pa.Array:
+def _csv_cells(cells: codes.Cells, id_column: str | None, separator: str) -> pa.Array:
     if not codes.is_text(cells):
         return codes.plain(cells).cast(pa.string())
     if pa.types.is_dictionary(cells.type):
-        return codes.each_distinct(cells, lambda texts: _csv_cells(texts, id_column))
+        return codes.each_distinct(cells, lambda texts: _csv_cells(texts, id_column, separator))
     texts = codes.plain(cells)
     formula = pc.match_substring_regex(texts, _FORMULA)
     if pc.any(formula).as_py():
@@ -97,7 +115,7 @@ def _csv_cells(cells: codes.Cells, id_column: str | None) -> pa.Array:
             )
         texts = pc.if_else(formula, pc.binary_join_element_wise("'", texts, ""), texts)
     # A semicolon or a tab starts a new cell in some spreadsheets, and that cell could be a formula.
-    special = pc.match_substring_regex(texts, '[",;\t\r\n]')
+    special = pc.match_substring_regex(texts, f'[",;\t\r\n\\x{ord(separator):02x}]')
     if not pc.any(special).as_py():
         return texts
     return pc.if_else(special, pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', ""), texts)
@@ -109,6 +127,14 @@ def _as_os_error(wrapper: type[Exception]) -> Iterator[None]:
         yield
     except wrapper as error:
         raise OSError(str(error)) from None
+
+
+def _width(name: str, cells: codes.Cells) -> int:
+    least, most = COLUMN_WIDTHS
+    longest = 0
+    if not pa.types.is_floating(cells.type):
+        longest = pc.max(pc.utf8_length(codes.plain(cells).cast(pa.string()))).as_py() or 0
+    return min(max(len(name), longest, least) + 2, most)
 
 
 def _write_workbook(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], ids: Sequence[str]) -> None:
@@ -139,7 +165,12 @@ def _write_workbook(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], 
         # Left to itself, the library still reads {=...} as a formula.
         sheet.add_write_handler(str, lambda _, row, column, *cell: sheet.write_string(row, column, *cell))
         sheet.freeze_panes(1, 0)
-        sheet.set_column(0, len(schema) - 1, 16)
+        for at, field in enumerate(schema):
+            # As text, an id that someone retypes keeps its zeros.
+            is_text = field.name in ids or codes.is_text(held[0][field.name])
+            number_format = "@" if is_text else _NUMBER_FORMATS.get(field.name)
+            style = book.add_format({"num_format": number_format}) if number_format else None
+            sheet.set_column(at, at, _width(field.name, held[0][field.name]), style)
         sheet.write_row(0, 0, schema.names, book.add_format({"bold": True}))
         row = 0
         for batch in held:

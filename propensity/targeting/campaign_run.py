@@ -21,7 +21,8 @@ from propensity.store.ledger import Ledger
 from propensity.targeting.candidates.base import check_column_names
 from propensity.targeting.candidates.source import CandidateSource
 from propensity.targeting.choice.allocate import BARRIERS, allocate_offers, offer_matrices
-from propensity.targeting.delivery.campaign_files import LIST_COLUMNS, write_files, write_part
+from propensity.targeting.delivery.campaign_files import write_ledger_files, write_part, write_send_files
+from propensity.targeting.details import LIST_COLUMNS
 from propensity.targeting.lineup import Offering, lineup_for
 from propensity.targeting.pipeline import Progress, open_candidates, screen
 from propensity.warehouse.warehouse import Warehouse
@@ -60,13 +61,15 @@ def run_campaign(
         barriers=BARRIERS,
         products={offering.name: _terms(offering) for offering in offerings},
         inputs=_input_digests(layout, source),
+        scores=source.stored_source(layout.root).model_dump(mode="json") if source.scores else None,
         outlook=outlook(planner, allocation, sums),
         notes=list(
             dict.fromkeys([*lineup.notes, *screened.notes, *about_scores, *about_costs, *warehouse.sources.notes])
         ),
     )
     with ledger.writing(record) as folder:
-        record.lists = write_files(candidates.engine, folder, planner.matrices, candidates.id_names, spec.format)
+        write_ledger_files(candidates.engine, folder, planner.matrices)
+        record.lists = write_send_files(folder, record)
     return record
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from propensity.audience.history import check_contact_logs, recent_contacts
 from propensity.audience.people import People
+from propensity.specs.campaign import Campaign
 from propensity.specs.errors import InputError
 from propensity.tables.table import name_key
 from propensity.targeting.candidates.base import Candidates
@@ -19,9 +20,10 @@ if TYPE_CHECKING:
 class RuleContext:
     """The candidates as rules see them. A rule with nothing to do must not ask for `people`, which may read a file."""
 
-    def __init__(self, candidates: Candidates, campaign: str = "") -> None:
+    def __init__(self, candidates: Candidates, campaign: str = "", spec: Campaign | None = None) -> None:
         self.candidates, self.warehouse = candidates, candidates.warehouse
         self.campaign = campaign  # the one being planned, whose own record does not count against it
+        self.spec = spec  # that campaign's, which brings rules of its own
         self.notes: list[str] = []
         self.match_rates: dict[str, float] = {}  # by source, for `check`
         self.opt_out_files: list[FileMatch] = []

@@ -308,7 +308,7 @@ def test_parts_change_nothing_and_a_count_cuts_alike_in_scores_lists_and_campaig
     offers = (
         ledger[ledger["product"] == "video"]
         .rename(columns={"customer": "customer_id"})
-        .merge(scores, on=list(scores)[:3])
+        .merge(scores.drop(columns="inside_cutoff"), on=list(scores)[:3])
     )
     assert offers.inside_cutoff.nunique() == 2
     assert offers.inside_cutoff.equals(offers.selected)

@@ -1,6 +1,7 @@
 """Candidates that the engine holds, with a row for each customer."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from propensity.specs.errors import InputError
 from propensity.tables import codes
 from propensity.tables.table import name_key
 from propensity.targeting.candidates.base import Candidates, Part, Rows, T
+from propensity.targeting.candidates.customer_file import CustomerFile
 
 CUSTOMER_ROWS = "customers"  # the name, among the parts' files, of the one with a row for each customer
 
@@ -57,6 +59,7 @@ class CustomerCandidates(Candidates):
 
     _people: People
     _keep: Sequence[str]
+    customer_file: CustomerFile | None = None  # whose columns the rules may name
 
     @property
     def engine(self) -> Engine:
@@ -69,6 +72,9 @@ class CustomerCandidates(Candidates):
     @property
     def people(self) -> People:
         return self._people
+
+    def _set_people(self, people: People) -> None:
+        self._people = replace(people, file=self.customer_file and self.customer_file.columns_for(people))
 
     @cached_property
     def scratch(self) -> Parts:

@@ -20,11 +20,13 @@ from propensity.audience.people import FileColumns, People
 from propensity.dataset.sources import labelled_table, open_reader
 from propensity.dataset.target import is_response
 from propensity.engines.base import Engine
+from propensity.engines.expressions import Expression
 from propensity.engines.parts import Parts
 from propensity.model.reasons import reasons_in
+from propensity.specs.product import Product
 from propensity.specs.source import Dialect, Source
 from propensity.tables import codes
-from propensity.tables.table import BATCH_ROWS, Table, name_key, stack
+from propensity.tables.table import BATCH_ROWS, name_key, stack
 from propensity.tables.threads import in_threads
 from propensity.tables.typed import TypedReader
 from propensity.targeting.candidates.base import Candidates, Part, RepeatedRows, Rows, T, distinct_channels
@@ -225,34 +227,37 @@ def open_batches(
 ) -> BatchReader:
     """The source's table, read as the product's training table was."""
     product, model = offering.product, offering.scoring_model.model
-    ids, date_column, inherited = warehouse.company.customer_id, "date", {}
-    if product.table:
-        spec = labelled_table(warehouse.layout, product)
-        ids, date_column = [spec.id] if spec.id else [], str(spec.date or "")
-        if source.table is None:  # a table of who owns what is its own audience
-            return BatchReader(open_reader(warehouse, spec, [*ids, *keep]), model, ids)
-        # How the training file was saved says nothing about another file, unless it is a copy of the same export.
-        is_same = source.table.name == Path(spec.label).name
-        inherited = {key: getattr(spec, key) for key in ("missing", *(Dialect.model_fields if is_same else ()))}
-    file = source.file_source(**inherited)
-    reader = open_reader(warehouse, file, [])
-    if product.table and (product.table.join or product.table.columns):
-        file = _with_derived_columns(warehouse, file, product.table, reader.table)
-        reader = open_reader(warehouse, file, [*ids, *keep])
+    ids, date_column = id_and_date(warehouse, product)
+    if source.table is None:  # a table of who owns what is its own audience
+        return BatchReader(open_reader(warehouse, labelled_table(warehouse.layout, product), [*ids, *keep]), model, ids)
+    reader = open_reader(warehouse, as_in_training(warehouse, source.file_source(), product), [*ids, *keep])
     return BatchReader(reader, model, ids, date_column, source.day)
 
 
-def _with_derived_columns(warehouse: Warehouse, source: Source, trained_on: Source, table: Table) -> Source:
-    """The training table's joins and computed columns, as far as this file has what they need."""
-    from propensity.engines.expressions import Expression
+def id_and_date(warehouse: Warehouse, product: Product) -> tuple[list[str], str]:
+    """The columns that say, in a file to be scored for the product, whom and which day a row is about."""
+    if not product.table:
+        return warehouse.company.customer_id, "date"
+    spec = labelled_table(warehouse.layout, product)
+    return [spec.id] if spec.id else [], str(spec.date or "")
+
+
+def as_in_training(warehouse: Warehouse, source: Source, product: Product) -> Source:
+    """With the training table's settings, joins and computed columns, as far as this file has what they need."""
+    if not (trained_on := product.table):
+        return source
+    # How the training file was saved says nothing about another file, unless it is a copy of the same export.
+    is_same = Path(source.label).name == Path(trained_on.label).name
+    keys = ("missing", *(Dialect.model_fields if is_same else ()))
+    source = source.model_copy(update={key: getattr(source, key) or getattr(trained_on, key) for key in keys})
 
     def has(names: Iterable[str]) -> bool:
         return {*map(name_key, names)} <= {*map(name_key, warehouse.sources.header(source))}
 
     for join in trained_on.join:
-        if has(join.using):
+        if join not in source.join and has(join.using):
             source = source.model_copy(update={"join": [*source.join, join]})
     for name, text in trained_on.columns.items():
-        if has(Expression(text, table.name).columns):
+        if name not in source.columns and has(Expression(text, source.label).columns):
             source = source.model_copy(update={"columns": source.columns | {name: text}})
     return source

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from propensity.audience.draws import keep_shuffled
-from propensity.audience.people import FileColumns, People
+from propensity.audience.people import People
 from propensity.evaluation.ranking import Floats
 from propensity.specs.channels import channel_key
 from propensity.specs.errors import InputError, listing
@@ -21,17 +21,17 @@ from propensity.tables.memory import MemoryTable
 from propensity.tables.table import name_key
 from propensity.tables.typed import TypedReader
 from propensity.targeting.candidates.base import Part, Rows, distinct_channels
+from propensity.targeting.candidates.customer_file import CustomerFile
 from propensity.targeting.candidates.customers import CUSTOMER_ROWS, CustomerCandidates, CustomerPart
 from propensity.targeting.lineup import Offering
 from propensity.targeting.receipts import read_receipt
 from propensity.targeting.scores import FURTHER_ROWS, UNSELECTED, PartScores
 from propensity.warehouse.logs import day_number
-from propensity.warehouse.relation import Relation
 from propensity.warehouse.staging import Needs
 from propensity.warehouse.warehouse import Warehouse, product_keys
 
 _OPTIONAL_NUMBERS = ("selected", "inside_cutoff", "uplift")
-_OUR_COLUMNS = ("product", "channel", "probability", *_OPTIONAL_NUMBERS, "left_off", "rank", "reasons")
+OUR_COLUMNS = ("product", "channel", "probability", *_OPTIONAL_NUMBERS, "left_off", "rank", "reasons")
 
 
 def _codes_of(offering: Offering) -> set[str]:
@@ -45,7 +45,7 @@ class ScoresFile:
         self.source, self.header = source, warehouse.sources.header(source)
         self.columns = {name_key(name) for name in self.header}
         stated_ids = warehouse.company.customer_id
-        self.ids = stated_ids or [name for name in self.header if name_key(name) not in _OUR_COLUMNS][:2]
+        self.ids = stated_ids or [name for name in self.header if name_key(name) not in OUR_COLUMNS][:2]
         if len(self.ids) != max(len(stated_ids), 1):
             raise InputError(f"{source.label}: say which column is the id, with `customer_id:` in propensity.yaml.")
         self.numbers = ["probability", *(name for name in _OPTIONAL_NUMBERS if name in self.columns)]
@@ -169,6 +169,7 @@ class ScoredCandidates(CustomerCandidates):
     ) -> None:
         self.warehouse, self.offerings, self.day, self._file, self._keep = warehouse, offerings, day, file, keep
         self.id_names, self.notes = file.ids, []
+        self.customer_file = CustomerFile(warehouse, file.source, file.ids, hidden=OUR_COLUMNS)
         self.judged_earlier = read_receipt(warehouse.layout, file.source)
         if any(offering.is_uplift for offering in offerings):
             file.rows.find("uplift", "a product with `objective: uplift`")
@@ -206,8 +207,7 @@ class ScoredCandidates(CustomerCandidates):
         self._spelt = engine.keep("spelt", f"SELECT {self._raw_ids}, {key} AS customer FROM ({written}) AS r")
         named = f"SELECT DISTINCT customer FROM {self._spelt} WHERE customer IS NOT NULL"
         everyone = keep_shuffled(engine, "everyone", f"SELECT customer, {today} AS day FROM ({named}) AS n")
-        other_columns = [column for column in file.header if name_key(column) not in _OUR_COLUMNS]
-        self._people = People(name, everyone, today, file.ids, FileColumns(other_columns, self._columns_in_engine))
+        self._set_people(People(name, everyone, today, file.ids))
         if not self.scratch.rows:
             raise InputError(f"{name}: no row has an id. Export it again.")
         [(spellings, with_id)] = engine.rows(f"SELECT COUNT(*) AS n, COUNT(customer) AS named FROM {self._spelt}")
@@ -215,14 +215,6 @@ class ScoredCandidates(CustomerCandidates):
         if spellings > with_id:
             nameless = engine.count(f"{file.rows.relation} WHERE {key} IS NULL")
             self.notes.append(f"{nameless:,} rows of {name} have no id, and were left out.")
-
-    def _columns_in_engine(self, needs: Needs) -> Relation:
-        file = self._file
-        rows = self.warehouse.sources.open(file.source, Needs([*file.ids, *needs.texts], others=needs.others))
-        aliases = {name: rows.resolve(name, "a rule")[0] for name in (*needs.texts, *(needs.others or ()))}
-        query = f"""SELECT DISTINCT e.position, {", ".join(dict.fromkeys(aliases.values()))} FROM {rows.relation} AS r
-            JOIN {self.people.relation} AS e ON e.customer = {rows.key(file.ids, "the customer id")}"""
-        return Relation(self.engine, rows.name, self.engine.view("columns", query), aliases)
 
     @cached_property
     def _rule_names(self) -> list[str]:

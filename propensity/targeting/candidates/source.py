@@ -64,9 +64,15 @@ class CandidateSource:
         """Two runs with the same one may replace each other's scores."""
         return repr((portable_name(layout, self.file) if self.file else str(self.day), sorted(wanted)))
 
-    def file_source(self, **inherited: Any) -> Source:
-        """The file as a spec would describe it. The options that the user gave come before inherited ones."""
-        return Source.model_construct(path=str(self.file), **inherited | self.dialect.model_dump(exclude_unset=True))
+    def file_source(self) -> Source:
+        """The file as a spec would describe it."""
+        return Source.model_construct(path=str(self.file), **self.dialect.model_dump(exclude_unset=True))
+
+    def stored_source(self, root: Path) -> Source:
+        """The file as a record names it, so that it is still found when the workspace has moved."""
+        assert self.file is not None
+        path = self.file.relative_to(root) if self.file.is_relative_to(root) else self.file
+        return self.file_source().model_copy(update={"path": path.as_posix()})
 
 
 def _located(root: Path, given: AnyPath | None) -> Path | None:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +16,17 @@ from propensity.campaign.offers import OfferMatrices
 from propensity.campaign.plan import ARMS, Plan, Planner
 from propensity.campaign.sums import Sums
 from propensity.engines.base import Engine
-from propensity.store.campaign_record import ASSIGNMENTS, AUDIENCE
+from propensity.engines.duck import DuckEngine
+from propensity.specs.campaign import Campaign
+from propensity.store.campaign_record import ASSIGNMENTS, AUDIENCE, CampaignRecord
 from propensity.store.fingerprints import digest
 from propensity.tables.export import export
-from propensity.tables.table import BATCH_ROWS
+from propensity.tables.table import BATCH_ROWS, name_key
 from propensity.targeting.candidates.base import Part
 from propensity.targeting.candidates.customers import id_columns
 from propensity.targeting.delivery.ranked_list import numbered
-
-LIST_COLUMNS = ("product", "channel", "probability", "expected_value", "rank", "reasons")
+from propensity.targeting.delivery.sender_files import write_for_sender
+from propensity.targeting.details import DETAILS, LIST_COLUMNS, detail_name, export_for
 
 
 def channel_file(channel: str | None) -> str:
@@ -68,22 +72,13 @@ def write_part(planner: Planner, allocation: Allocation, part: Part) -> Sums:
     return Sums.of(plan, len(matrices.stages))
 
 
-def write_files(engine: Engine, folder: Path, matrices: OfferMatrices, ids: Sequence[str], suffix: str) -> list[str]:
-    """Join the parts, a batch at a time, the most valuable offers first. Returns the names of the files to send."""
+def write_ledger_files(engine: Engine, folder: Path, matrices: OfferMatrices) -> None:
+    """Join the parts, a batch at a time, the most valuable offers first."""
     offers = engine.parquet("offers", matrices.parts.written("offers"))
     names = engine.schema(offers).names[:-1]
     in_order = engine.batches(f"SELECT {', '.join(names)} FROM {offers} ORDER BY expected_value DESC, tie")
     export(map(_with_dictionaries, in_order), folder / ASSIGNMENTS)
     export(map(pq.read_table, matrices.parts.written("audience")), folder / AUDIENCE)
-
-    is_control, channel = pc.field("arm") == "control", pc.field("channel")
-    lists = {
-        f"{channel_file(name)}.{suffix}": ~is_control & (channel == name if name else channel.is_null())
-        for name in matrices.channels
-    }
-    for name, wanted in (lists | {f"control/held_out.{suffix}": is_control}).items():
-        export(numbered(_listed(folder / ASSIGNMENTS, wanted, ids)), folder / name, ids)
-    return list(lists)
 
 
 def _with_dictionaries(offers: pa.Table) -> pa.Table:
@@ -94,11 +89,72 @@ def _with_dictionaries(offers: pa.Table) -> pa.Table:
     )
 
 
-def _listed(ledger: Path, wanted: pc.Expression, ids: Sequence[str]) -> Iterator[pa.Table]:
-    with pq.ParquetFile(ledger, read_dictionary=["product", "channel"]) as file:
-        batches = file.iter_batches(BATCH_ROWS) if file.metadata.num_rows else [file.read()]
-        for rows in (pa.table(batch).filter(wanted) for batch in batches):
-            columns = id_columns(rows["customer"], ids)
-            yield pa.table(
-                columns | {name: rows[name] for name in (*LIST_COLUMNS, "uplift") if name in rows.column_names}
-            )
+def write_send_files(folder: Path, record: CampaignRecord) -> list[str]:
+    """Write the files to send, and the controls', from the folder's ledger/ alone. Returns the names of the former.
+
+    Offers that were withdrawn are left out.
+    """
+    spec, ids = Campaign.model_validate(record.spec), record.customer_id
+    for file in record.lists:  # a file that was split may have fewer pieces now
+        (folder / file).unlink(missing_ok=True)
+    is_control, in_channel = pc.field("arm") == "control", pc.field("channel")
+    files = []
+    with _details_by_offer(folder) as details:
+        for channel in record.channels:
+            wanted = ~is_control & (in_channel == channel if channel else in_channel.is_null())
+            path = folder / f"{channel_file(channel)}.{spec.format}"
+            if sender := export_for(spec, channel):
+                rows = _listed(folder, wanted, ids, details)
+                files += write_for_sender(rows, sender, path, ids, f"campaigns/{record.campaign}.yaml: export")
+            else:
+                export(_listed(folder, wanted, ids, _kept(details, spec.keep)), path, ids)
+                files.append(path.name)
+    export(_listed(folder, is_control, ids), folder / f"control/held_out.{spec.format}", ids)
+    return files
+
+
+@contextmanager
+def _details_by_offer(folder: Path) -> Iterator[pa.Table | None]:
+    """The customers' columns, with a row for each row of the assignments. They stay on disk until they are used."""
+    if not (folder / DETAILS).exists():
+        yield None
+        return
+    names = pq.read_schema(folder / DETAILS).names[1:]
+    with DuckEngine() as engine:
+        offers, details = (engine.parquet("ledger", [folder / file]) for file in (ASSIGNMENTS, DETAILS))
+        batches = engine.batches(
+            f"""SELECT d.* EXCLUDE (customer) FROM (SELECT customer, ROW_NUMBER() OVER () AS place FROM {offers}) AS o
+            LEFT JOIN {details} AS d ON o.customer = d.customer ORDER BY o.place"""
+        )
+        first, path = next(batches), str(engine.folder("details") / "rows.arrow")
+        with pa.ipc.new_stream(path, first.schema) as writer:
+            for batch in chain([first], batches):
+                writer.write_table(batch)
+        yield pa.ipc.open_stream(pa.memory_map(path)).read_all().rename_columns([*map(detail_name, names)])
+
+
+def _kept(details: pa.Table | None, keep: Sequence[str]) -> pa.Table | None:
+    if details is None:
+        return None
+    return details.select([name for name in details.column_names if name_key(name) in map(name_key, keep)])
+
+
+def _listed(
+    folder: Path, wanted: pc.Expression, ids: Sequence[str], details: pa.Table | None = None
+) -> Iterator[pa.Table]:
+    def in_order() -> Iterator[pa.Table]:
+        with pq.ParquetFile(folder / ASSIGNMENTS, read_dictionary=["product", "channel"]) as file:
+            is_standing = pc.field("withdrawn").is_null() if "withdrawn" in file.schema_arrow.names else pc.scalar(True)
+            first = 0
+            for batch in file.iter_batches(BATCH_ROWS) if file.metadata.num_rows else [file.read()]:
+                places = pa.arange(first, first := first + len(batch))
+                rows = pa.table(batch).append_column("place", places).filter(wanted & is_standing)
+                columns = id_columns(rows["customer"], ids)
+                columns |= {name: rows[name] for name in (*LIST_COLUMNS, "uplift") if name in rows.column_names}
+                if details is not None and details.num_columns:
+                    start = first - len(batch)
+                    chosen = details.slice(start, len(batch)).take(rows["place"].to_numpy() - start)
+                    columns |= dict(zip(chosen.column_names, chosen.columns, strict=True))
+                yield pa.table(columns)
+
+    return numbered(in_order())
