@@ -62,7 +62,7 @@ def score(
         table.write(output)
     write_receipt(layout, path, {subject: rule for run in runs for subject, rule in run.context.judged_on_file.items()})
     notes = [*lineup.notes, *(note for run in runs for note in run.notes)]
-    notes += [note for name, tally in table.tallies.items() for note in tally.notes(name)]
+    notes += table.notes
     if not out and path.stem != stem:
         notes.append(f"scores/{stem}.parquet holds other scores, so these are in scores/{path.name}.")
     products = [_product_scores(name, tally) for name, tally in table.tallies.items()]
@@ -101,7 +101,8 @@ def make_list(
         [candidates] = open_candidates(warehouse, lineup, source, keep)
         screened = screen(candidates, progress, one_row_each=True)
         listed = ranked_list(screened)
+        about_scores = listed.tally.conclude(layout, candidates.offerings[0])
         rows = output.write(listed.batches, candidates.id_names)
     tally = listed.tally
-    notes = list(dict.fromkeys([*screened.notes, *tally.notes(name)]))
+    notes = list(dict.fromkeys([*screened.notes, *about_scores]))
     return TargetList(path, name, rows, tally.permitted, listed.expected_responses, tally.left_off, notes)

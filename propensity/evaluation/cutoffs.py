@@ -14,6 +14,12 @@ FEWEST_FOR_LIFT = 10
 FEWEST_FOR_OWN_DEPTHS = 200  # rows of one channel
 
 
+def numbered_as_met(customers: NDArray[Any]) -> NDArray[np.int64]:
+    """A number for each customer, in the order of their first rows. Their hashes' order would tell who is who."""
+    _, first_rows, distinct = np.unique(customers, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first_rows))[distinct]
+
+
 def responders_needed(responders: int, recall: float, confidence: float) -> int:
     """The list must reach this many of the known responders, best first; one more than there are means everyone.
 
@@ -63,7 +69,7 @@ class CutoffCurve:
             depths[responders],
             out_of_fold.weights[responders],
             channels[responders].astype(np.int32),
-            np.unique(customers[responders], return_inverse=True)[1].astype(np.int32),
+            numbered_as_met(customers[responders]).astype(np.int32),
             thresholds,
         )
 

@@ -2,6 +2,8 @@
 
 # With fewer responders, or fewer non-responders, an AUC is mostly chance.
 FEWEST_TO_JUDGE = 30
+# A group of fewer customers than this is neither stored nor shown: its response would tell of the people in it.
+FEWEST_IN_A_GROUP = 10
 # A smaller difference of AUC makes no difference to a list.
 NEGLIGIBLE_AUC = 0.005
 # The customary level of the population stability index, over about ten groups, for a real shift.

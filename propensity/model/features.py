@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from propensity.dataset.stability import detrended
 from propensity.model import kernels
+from propensity.model.ranges import range_from_edges
 from propensity.specs.source import Kind
 from propensity.tables import codes
 
@@ -26,13 +27,24 @@ class Feature:
     kind: Kind
     edges: list[float] = field(default_factory=list)
     levels: list[str] = field(default_factory=list)
-    # Each list has a bin for every level, then one for an empty cell, then one for a level never seen.
+    # Each list has a bin for every level, then one for an empty cell, then one for a level that was rare or never seen.
     level_bins: list[list[int]] = field(default_factory=list)
     # For a number that grows with the calendar: the lines that it is measured against.
     trend: list[float] = field(default_factory=list)
     # For a feature made from the flags of a table of who owns what: each flag's weight.
     mix: dict[str, float] = field(default_factory=dict)
     empty_share: float = 0.0  # of the training rows
+    rare_share: float = 0.0  # of the training rows: those whose level too few customers had for it to be kept
+    value_range: list[float] | None = None  # see `training_range`; format 1 has none
+
+    @property
+    def known_range(self) -> list[float]:
+        """Empty where a range would say nothing."""
+        if self.kind not in ("number", "date") or self.trend:
+            return []
+        if self.value_range is not None:
+            return self.value_range
+        return range_from_edges(self.edges) if self.kind == "number" else []
 
     @property
     def width(self) -> int:

@@ -22,7 +22,7 @@ from propensity.tables.atomic import to_json
 if TYPE_CHECKING:
     from propensity.model.record import EvidenceRecord
 
-FORMAT = 1
+FORMAT = 2  # it only adds to format 1
 MANIFEST = "manifest.json"
 
 

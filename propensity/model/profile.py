@@ -88,7 +88,10 @@ def _customer_features(model: Model) -> list[Feature]:
 def _feature_drift(feature: Feature, earlier: Floats, later: Floats) -> FeatureDrift:
     if feature.kind == "category":
         return FeatureDrift(
-            psi=psi(earlier, later), missing_before=earlier[-2], missing=later[-2], new_categories=later[-1]
+            psi=psi(earlier, later),
+            missing_before=earlier[-2],
+            missing=later[-2],
+            new_categories=max(later[-1] - earlier[-1], 0),
         )
     # About ten groups, as the usual limits of the index assume.
     groups = np.append(0, 1 + ((np.cumsum(earlier[1:]) - earlier[1:] / 2) * GROUPS).astype(int))

@@ -37,7 +37,7 @@ def pair_to_compare(versions: Versions, given: tuple[int | str, ...]) -> tuple[i
 
 def compare_versions(versions: Versions, first: int, second: int) -> Comparison:
     one, other = (files.load_evidence(versions.path(number)) for number in (first, second))
-    in_one, in_other = common_rows(one.held_out, other.held_out)
+    in_one, in_other = common_rows(one.held_out, other.held_out, versions.secret)
     figures = paired(one.held_out.take(in_one), other.held_out.probabilities[in_other])
     first_features = set(one.record.shap_importance)
     second_features = set(other.record.shap_importance)

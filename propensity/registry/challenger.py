@@ -9,9 +9,10 @@ from propensity.model.cut_model import make_cut_model
 from propensity.model.evidence import Evidence
 from propensity.model.model import Model
 from propensity.model.record import EvidenceRecord, Inputs
-from propensity.registry.comparison import Decision, decide, knows_more
+from propensity.registry.comparison import Decision, decide, knows_more, suspects_in_use
 from propensity.registry.promotion import NewVersion, save_version, timestamp
 from propensity.specs.company import Company
+from propensity.specs.errors import listing
 from propensity.specs.product import Product
 from propensity.store.models import Versions
 from propensity.training.carry_over import deepened_for_recall, with_previous_depths
@@ -68,9 +69,15 @@ def _meet_champion(versions: Versions, challenger: Challenger) -> tuple[Decision
     if challenger.inputs.as_of is not None and knows_more(evidence.record, outcomes_through, challenger.product):
         # Nor may its cutoffs be carried over.
         return Decision(False, f"Version {number} stays champion, because it has seen later outcomes."), None
+    suspects = suspects_in_use(challenger.trained.model, challenger.trained.findings)
+    if suspects and not suspects_in_use(champion, evidence.record):
+        reason = f"Version {number} stays champion, because the new build may have a leak in {listing(suspects)}."
+        return Decision(False, f"{reason}\n{challenger.product.leak_remedies(suspects)}"), champion
     if challenger.inputs.spec != evidence.record.inputs.spec:
         return Decision(True, f"It replaces version {number}, because the product's spec or sources changed."), champion
-    return decide(challenger.trained.held_out, challenger.dataset, number, champion, evidence), champion
+    return decide(
+        challenger.trained.held_out, challenger.dataset, number, champion, evidence, versions.secret
+    ), champion
 
 
 def with_safe_cutoffs(model: Model, champion: Model | None, dataset: Dataset) -> Model:

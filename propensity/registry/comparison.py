@@ -14,7 +14,7 @@ from propensity.model.champions import last_outcome_day
 from propensity.model.evidence import Evidence, HeldOut
 from propensity.model.features import encode
 from propensity.model.model import Model
-from propensity.model.record import EvidenceRecord
+from propensity.model.record import EvidenceRecord, Findings
 from propensity.specs.product import Product
 
 
@@ -57,9 +57,9 @@ def paired(rows: HeldOut, other: Floats) -> PairedAuc | None:
     )
 
 
-def common_rows(one: HeldOut, other: HeldOut) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def common_rows(one: HeldOut, other: HeldOut, secret: bytes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Where each has the rows that both held out: the same customer, occasion and outcome."""
-    keys = [rows.customers + 1j * (2 * rows.within + rows.labels) for rows in (one, other)]
+    keys = [rows.customer_tokens(secret) + 1j * (2 * rows.within + rows.labels) for rows in (one, other)]
     _, in_one, in_other = np.intersect1d(keys[0], keys[1], return_indices=True)
     return in_one, in_other
 
@@ -70,7 +70,14 @@ def knows_more(champion: EvidenceRecord, outcomes_through: int | None, product: 
     return seen_through is None or seen_through > (outcomes_through or 0)
 
 
-def decide(held_out: HeldOut, dataset: Dataset, version: int, champion: Model, evidence: Evidence) -> Decision:
+def suspects_in_use(model: Model, findings: Findings) -> list[str]:
+    used = {feature.name for feature in model.features}
+    return [suspect.column for suspect in findings.suspects if suspect.column in used]
+
+
+def decide(
+    held_out: HeldOut, dataset: Dataset, version: int, champion: Model, evidence: Evidence, secret: bytes
+) -> Decision:
     """`held_out` and `dataset` are the new build's. The rest is the champion's, built from the same spec."""
     if any(dataset.kinds.get(feature.name) != feature.kind for feature in champion.features):
         return Decision(
@@ -85,7 +92,7 @@ def decide(held_out: HeldOut, dataset: Dataset, version: int, champion: Model, e
         later = rows.contact_days > evidence.record.last_day
         compared = paired(held_out.take(later), champion_today[later])
     if compared is None:
-        in_new, in_old = common_rows(held_out, evidence.held_out)
+        in_new, in_old = common_rows(held_out, evidence.held_out, secret)
         common = held_out.take(in_new)
         compared = paired(common, evidence.held_out.probabilities[in_old])
         # If it cannot do as well on today's values of rows that it has even seen, its old figures came from a leak.

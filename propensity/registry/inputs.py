@@ -9,7 +9,7 @@ from propensity.store.layout import Layout
 from propensity.store.models import Versions
 
 # These take effect at once, on the model that there is.
-NEEDS_NO_TRAINING = {"title", "channels", "cutoff", "margin", "cost"}
+NEEDS_NO_TRAINING = {"title", "channels", "cutoff", "margin", "cost", "expect_change"}
 
 
 class InputDigests:

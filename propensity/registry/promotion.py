@@ -31,6 +31,7 @@ def save_version(versions: Versions, model: Model, evidence: Evidence, history_s
     Unattended work gives the history of champions that it started from. If that has changed, someone has chosen a
     champion since, and their choice stands.
     """
+    evidence = replace(evidence, held_out=evidence.held_out.anonymised(versions.secret))
     with versions.lock():
         history = versions.history()
         if history and history_seen is not None and history != history_seen:

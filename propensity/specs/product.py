@@ -110,6 +110,9 @@ class Product(Spec):
     channels: Names = Field([], description="Those to offer. Left out, all that the data has.")
     exclude: Names = []
     known_in_advance: Names = Field([], description="Columns that look like leaks and are not.")
+    expect_change: Names = Field(
+        [], description="Columns that may be unlike the training data without stopping a list."
+    )
     cutoff: Cutoff = Cutoff.model_construct()
     margin: Annotated[Number, Field(gt=0)] | None = Field(None, description="Profit on one sale.")
     cost: Annotated[Number, Field(ge=0)] | None = Field(None, description="Of a contact whose channel has no cost.")

@@ -8,6 +8,7 @@ from filelock import FileLock
 from propensity.specs.errors import InputError
 from propensity.store.layout import Layout
 from propensity.store.record import StoredRecord
+from propensity.store.secret import workspace_secret
 from propensity.tables.atomic import atomic_file, read_json, write_json
 
 CHAMPION = "champion.json"
@@ -28,6 +29,11 @@ class Versions:
         self.product = product
         self.folder = layout.models / product
         self._lock: FileLock | None = None
+        self._root = layout.root
+
+    @property
+    def secret(self) -> bytes:
+        return workspace_secret(self._root)
 
     def numbers(self) -> list[int]:
         return sorted(int(path.name[1:]) for path in self.folder.glob("v*") if path.name[1:].isdecimal())

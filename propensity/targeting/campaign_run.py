@@ -46,7 +46,7 @@ def run_campaign(
     sums = Sums.join(list(candidates.visit(partial(write_part, planner, allocation))))
 
     about_scores = [
-        note for offering, tally in zip(offerings, tallies, strict=True) for note in tally.notes(offering.name)
+        note for offering, tally in zip(offerings, tallies, strict=True) for note in tally.conclude(layout, offering)
     ]
     record = CampaignRecord(
         campaign=name,

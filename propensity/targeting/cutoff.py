@@ -16,7 +16,7 @@ from propensity.audience.draws import draws
 from propensity.engines.parts import Parts
 from propensity.evaluation.ranking import Floats
 from propensity.targeting.candidates.base import Candidates, Part, RepeatedRows
-from propensity.targeting.rules import PERMITTED, RULE_NAMES
+from propensity.targeting.rules import PERMITTED, RULE_NAMES, UNLIKE_TRAINING
 from propensity.targeting.scores import FURTHER_ROWS, PartScores
 from propensity.targeting.stops import Codes, PartStops, Stops
 
@@ -63,15 +63,19 @@ class Judge:
     saved: Parts | None = None  # has the scores of the products in `edges`, which had to be seen twice
     edges: dict[int, Edge | None] = field(default_factory=dict)
     further_rows: Positions = field(default_factory=lambda: NOBODY)
+    unlike_training: frozenset[int] = frozenset()  # products; it shows only once all their rows have been seen
 
     def verdicts(self, part: Part, stops: PartStops | None = None) -> Iterator[Verdicts]:
         """For each product in turn."""
         stops = stops or self.stops.in_part(part)
         for product in range(len(self.stops.offerings)):
             if self.saved and product in self.edges:
-                yield self._cut(part, self.saved.unstash(f"scores{product}", part.number), self.edges[product])
+                verdicts = self._cut(part, self.saved.unstash(f"scores{product}", part.number), self.edges[product])
             else:
-                yield _uncut(part, stops, product)
+                verdicts = _uncut(part, stops, product)
+            if product in self.unlike_training:
+                np.minimum(verdicts.codes, RULE_NAMES.index(UNLIKE_TRAINING), out=verdicts.codes)
+            yield verdicts
 
     def _cut(self, part: Part, verdicts: Verdicts, edge: Edge | None) -> Verdicts:
         further = _places_in(part, self.further_rows)

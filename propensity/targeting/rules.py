@@ -136,6 +136,7 @@ def _controls(context: RuleContext) -> Iterator[Stopped]:
 
 
 NO_SCORE, NOT_OFFERED, UNCHECKED = "no score", "channel not offered", "rules not checked"
+UNLIKE_TRAINING = "data unlike training"
 
 RULES = (
     # The product is not for these at all. They do not count as sales that a list has missed.
@@ -153,6 +154,7 @@ RULES = (
     ContactRule("in the lasting holdout", _held_out),
     ContactRule("a control of an earlier campaign", _controls),
     ContactRule(UNCHECKED),
+    ContactRule(UNLIKE_TRAINING),
     ContactRule(UNSELECTED),
     ContactRule(FURTHER_ROWS),
 )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from propensity.evaluation.ranking import Floats
 from propensity.model.cut_model import CutModel
-from propensity.model.features import Bins, encode, spans
+from propensity.model.features import Bins, Feature, encode, floats, spans
 from propensity.tables import codes
 from propensity.targeting.candidates.batches import Batch
 
@@ -21,11 +21,16 @@ NEW_CATEGORY_SHARE = 0.01
 EMPTY_SHARE = 0.99
 # A column that was this empty in training is sparse by nature, not lost from the export.
 SPARSE_SHARE = 0.9
+SAMPLED_ROWS = 2_000
 
 # The rules that a candidate's own row can show to apply.
 NO_ID, OWNS_IT, RESPONDED = "no id", "owns it already", "already responded"
 UNSELECTED = "left off in the file of scores"
 FURTHER_ROWS = "further rows of the same customer"
+
+
+def _spread(values: NDArray[Any], count: int) -> NDArray[Any]:
+    return values[np.arange(min(count, len(values))) * len(values) // max(min(count, len(values)), 1)]
 
 
 @dataclass(frozen=True)
@@ -35,19 +40,25 @@ class InputCounts:
     rows: int = 0
     new_categories: Counter[str] = field(default_factory=Counter)
     empty: Counter[str] = field(default_factory=Counter)
+    samples: dict[str, NDArray[np.float32]] = field(default_factory=dict)  # some values of each number, evenly spread
 
     def __add__(self, other: Self) -> "InputCounts":
-        return InputCounts(self.rows + other.rows, self.new_categories + other.new_categories, self.empty + other.empty)
+        rows, samples = self.rows + other.rows, self.samples | other.samples
+        for name in self.samples.keys() & other.samples.keys():
+            shares = (_spread(side.samples[name], SAMPLED_ROWS * side.rows // max(rows, 1)) for side in (self, other))
+            samples[name] = np.concatenate(list(shares))
+        return InputCounts(rows, self.new_categories + other.new_categories, self.empty + other.empty, samples)
 
     def new_category_shares(self) -> dict[str, float]:
         return {name: count / self.rows for name, count in self.new_categories.items() if count}
 
-    def notes(self, product: str) -> list[str]:
+    def notes(self, product: str, features: Sequence[Feature]) -> list[str]:
+        usual = {feature.name: feature.rare_share for feature in features}
         notes = [
             f'{product}: in {share:.0%} of the rows, "{name}" has a value that training never saw. '
             "They were scored without it."
             for name, share in self.new_category_shares().items()
-            if share >= NEW_CATEGORY_SHARE
+            if share - usual.get(name, 0) >= NEW_CATEGORY_SHARE + usual.get(name, 0) / 2
         ]
         return notes + [
             f'{product}: "{name}" is empty in {count / self.rows:.0%} of the rows. Check the export.'
@@ -107,6 +118,8 @@ def predict(cut_model: CutModel, batch: Batch) -> PartScores:
     bins, new_categories = encode(model.features, batch.features, batch.days, later=model.channel)
     inputs = InputCounts(len(batch.rows), Counter(new_categories))
     for feature, span in zip(model.features, spans(model.features).values(), strict=True):
+        if feature.known_range:
+            inputs.samples[feature.name] = _spread(floats(batch.features[feature.name]), SAMPLED_ROWS)
         if feature.empty_share >= SPARSE_SHARE:
             continue
         if feature.kind != "category":

@@ -6,7 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from propensity.store.layout import Layout
 from propensity.targeting.cutoff import Verdicts
+from propensity.targeting.likeness import check_likeness
+from propensity.targeting.lineup import Offering
 from propensity.targeting.rules import PERMITTED, RULE_NAMES
 from propensity.targeting.scores import InputCounts
 
@@ -52,11 +55,12 @@ class Tally:
         causes += [("outside the cutoff", self.permitted)] if self.permitted else []
         return "; ".join(f"{name}: {count:,}" for name, count in causes)
 
-    def notes(self, product: str) -> list[str]:
-        nobody = (
-            [] if self.selected or not self.why_nobody() else [f"{product}: nobody is selected ({self.why_nobody()})."]
-        )
-        return [*nobody, *self.inputs.notes(product)]
+    def conclude(self, layout: Layout, offering: Offering) -> list[str]:
+        """Before anything is delivered: an error if the data is unlike training's, and else notes for the analyst."""
+        notes = check_likeness(layout, offering, self.inputs)
+        if not self.selected and self.why_nobody():
+            notes.append(f"{offering.name}: nobody is selected ({self.why_nobody()}).")
+        return notes + self.inputs.notes(offering.name, offering.cut_model.model.features if offering.cut_model else [])
 
 
 def by_rule(counts: NDArray[np.int64]) -> dict[str, int]:

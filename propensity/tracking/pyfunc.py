@@ -38,7 +38,9 @@ def pack(folder: Path, version: Path, name: str, product: Product, company: Comp
     terms = {
         "name": name,
         "product": product.model_dump(
-            mode="json", include={"channels", "cutoff", "margin", "cost", "objective"}, exclude_unset=True
+            mode="json",
+            include={"channels", "cutoff", "margin", "cost", "objective", "expect_change"},
+            exclude_unset=True,
         ),
         "channels": {channel: spec and {"cost": spec.cost} for channel, spec in company.channels.items()},
         "ids": [table.id] if table and table.id else company.customer_id,
@@ -98,7 +100,7 @@ class ServedModel:
         batches = BatchReader(reader, self._offering.scoring_model.model, ids, self._terms["date"], may_be_empty=True)
         with tempfile.TemporaryDirectory() as folder, Warehouse(Layout(Path(folder))) as warehouse:
             candidates = FileCandidates(warehouse, self._offering, batches, today(warehouse))
-            scores = pa.concat_tables(ScoresTable([screen(candidates, lambda stage: None)]).batches())
+            scores = ScoresTable([screen(candidates, lambda stage: None)]).in_memory()
         frame = pa.table([codes.plain(column) for column in scores.columns], scores.column_names).to_pandas()
         if self._terms.get("has_rules"):
             return frame.assign(selected=False, left_off=frame["left_off"].fillna(UNCHECKED))

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from propensity.dataset.sample import Dataset
+from propensity.evaluation.limits import FEWEST_IN_A_GROUP
 from propensity.model.features import Bins, Feature, spans
+from propensity.model.ranges import training_range
 from propensity.tables import codes
 from propensity.tables.threads import in_threads
 
@@ -35,12 +36,14 @@ class Encoded:
 
 def fit_encoding(dataset: Dataset, folds: NDArray[Any], trends: dict[str, list[float]]) -> Encoded:
     """The features, and these rows' bins. No row's bins depend on the labels of its own fold."""
+    customers = np.unique(dataset.sample.customers, return_inverse=True)[1]
 
     def fit(name: str) -> tuple[Feature, Bins]:
         cells = dataset.features[name]
         kind = dataset.kinds[name]
         if kind == "category":
-            return _category(name, cells, dataset.sample.labels, folds)
+            levels = _common_levels(cells, customers, 1 if name == dataset.channel else FEWEST_IN_A_GROUP)
+            return _category(Feature(name, "category", levels=levels), cells, dataset.sample.labels, folds)
         return _number(
             Feature(name, kind, trend=trends.get(name, []), mix=dataset.mixes.get(name, {})), cells, dataset.days
         )
@@ -66,17 +69,28 @@ def quantile_edges(values: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def _number(feature: Feature, cells: codes.Cells, days: Any) -> tuple[Feature, Bins]:
-    feature = replace(feature, edges=quantile_edges(feature.levelled(cells, days)).tolist())
+    values = feature.levelled(cells, days)
+    feature = replace(feature, edges=quantile_edges(values).tolist(), value_range=training_range(values))
     bins = np.empty((1, len(cells)), np.uint8)
     feature.encode(cells, bins, days)
     return replace(feature, empty_share=float(np.mean(bins == 0))), bins
 
 
-def _category(name: str, cells: codes.Cells, labels: NDArray[np.bool_], folds: NDArray[Any]) -> tuple[Feature, Bins]:
-    levels = pc.unique(codes.code_keys(cells)).drop_null().sort().to_pylist()
-    feature = Feature(name, "category", levels=levels)
+def _common_levels(cells: codes.Cells, customers: NDArray[np.int64], fewest: int) -> list[str]:
+    """Those that so many customers share. The others are learnt as one, along with any that come later."""
+    keys = codes.code_keys(cells).dictionary_encode()
+    levels = np.asarray(keys.indices.fill_null(-1), np.int64)
+    if customers.max(initial=0) + 1 < len(customers):
+        levels = np.unique(levels * len(customers) + customers) // len(customers)
+    is_common = np.bincount(levels[levels >= 0], minlength=len(keys.dictionary)) >= fewest
+    return keys.dictionary.filter(is_common).sort().to_pylist()
+
+
+def _category(
+    feature: Feature, cells: codes.Cells, labels: NDArray[np.bool_], folds: NDArray[Any]
+) -> tuple[Feature, Bins]:
     positions = feature.level_positions(cells)
-    size = len(levels) + 2
+    size = len(feature.levels) + 2
     counts = np.bincount(positions, minlength=size)
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     is_long = len(commonest) > MOST_FLAGGED_LEVELS
@@ -95,7 +109,8 @@ def _category(name: str, cells: codes.Cells, labels: NDArray[np.bool_], folds: N
             ]
         lookup = np.vstack([lookup, 1 + np.searchsorted(edges, effects)])
         bins = np.vstack([bins, 1 + np.searchsorted(edges, out_of_fold_effects)])
-    feature = replace(feature, level_bins=lookup.tolist(), empty_share=float(counts[-2] / len(cells)))
+    empty_share, rare_share = (counts[-2:] / len(cells)).tolist()
+    feature = replace(feature, level_bins=lookup.tolist(), empty_share=empty_share, rare_share=rare_share)
     return feature, bins.astype(np.uint8)
 
 

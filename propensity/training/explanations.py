@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from propensity.dataset.sample import Dataset
+from propensity.dataset.sample import Dataset, Sample
 from propensity.dataset.splits import TEST, TRAIN
+from propensity.evaluation.limits import FEWEST_IN_A_GROUP
 from propensity.evaluation.ranking import Floats, Ranking
 from propensity.model.features import Bins, Feature, floats, spans
 from propensity.model.model import Model
@@ -45,7 +47,7 @@ def explain(
     for rank, at in enumerate(np.argsort(-importance, kind="stable")[:SHOWN_FEATURES]):
         feature = model.features[at]
         groups, names = _groups(
-            feature, dataset.features[feature.name], encoded.bins[span_of[feature.name]], sample.weights, model
+            feature, dataset.features[feature.name], encoded.bins[span_of[feature.name]], sample, model
         )
         by_group = {}
         if rank < DETAILED_FEATURES:
@@ -72,19 +74,20 @@ def explain(
 
 
 def _groups(
-    feature: Feature, cells: pa.ChunkedArray, bins: Bins, weights: Floats, model: Model
+    feature: Feature, cells: pa.ChunkedArray, bins: Bins, sample: Sample, model: Model
 ) -> tuple[NDArray[np.int64], list[str]]:
-    """Each row's group, of about ten, and the groups' names."""
+    """Each row's group, of about ten, and the groups' names. No group is only a handful of customers."""
+    weights = sample.weights
     if feature.kind == "category":
         positions = feature.level_positions(cells)
         names = [*(model.channels if feature.name == model.channel else feature.levels), "unknown"]
-        common = np.argsort(-np.bincount(positions, weights), kind="stable")[: min(GROUPS, len(np.unique(positions)))]
-        place = np.full(len(names), len(common))
+        common = np.argsort(-np.bincount(positions, weights, len(names))[: len(names)], kind="stable")[:GROUPS]
+        place = np.full(len(names) + 1, len(common))
         place[common] = np.arange(len(common))
-        names = [names[at] for at in common]
-        if (place[positions] == len(common)).any():
-            names.append("all others")
-        return place[positions], names
+        parts, part_names = place[positions], [*(names[at] for at in common), "all others"]
+        groups = _merged(parts, sample.customers)
+        members = [np.unique(parts[groups == group]) for group in range(groups.max() + 1)]
+        return groups, [" or ".join(part_names[part] for part in merged) for merged in members]
     shares = np.bincount(bins[0], weights)[1:] / weights.sum()
     by_bin = np.append(
         10 * GROUPS,
@@ -92,13 +95,35 @@ def _groups(
         if (shares > 0).sum() > GROUPS
         else np.arange(len(shares)),
     )
-    present, groups = np.unique(by_bin[bins[0]], return_inverse=True)
-    values = floats(cells)
-    names = []
-    for at, group in enumerate(present):
-        low, high = (_shown(feature, end(values[groups == at]), model.dated) for end in (np.min, np.max))
-        names.append("unknown" if group == by_bin[0] else low if low == high else f"{low} to {high}")
+    groups, values, names = _merged(by_bin[bins[0]], sample.customers), floats(cells), []
+    ends = _shown_ends(values, sample.customers)
+    for group in range(groups.max() + 1):
+        known = values[(groups == group) & np.isfinite(values)]
+        words = ["unknown"] if len(known) < (groups == group).sum() else []
+        if len(known):
+            # The very ends of a column are single customers' values.
+            low, high = np.clip([known.min(), known.max()], *ends)
+            words[:0] = [" to ".join(dict.fromkeys(_shown(feature, end, model.dated) for end in (low, high)))]
+        names.append(" or ".join(words))
     return groups, [name + " " * names[:at].count(name) for at, name in enumerate(names)]
+
+
+def _shown_ends(values: NDArray[np.float32], customers: Floats) -> NDArray[np.float32]:
+    is_known = np.isfinite(values)
+    known = values[is_known][np.unique(customers[is_known], return_index=True)[1]]
+    tail = min(FEWEST_IN_A_GROUP, (len(known) + 1) // 2) - 1
+    return np.partition(known, [tail, -1 - tail])[[tail, -1 - tail]]
+
+
+def _merged(parts: NDArray[Any], customers: Floats) -> NDArray[np.int64]:
+    """The parts numbered in order, each joined to the next until the group has enough customers."""
+    group_of, group, first = np.zeros(parts.max() + 1, np.int64), 0, 0
+    for part in np.unique(parts):
+        group_of[part] = group
+        members = customers[(parts >= first) & (parts <= part)]
+        if len(pc.unique(members)) >= FEWEST_IN_A_GROUP:
+            group, first = group + 1, part + 1
+    return np.minimum(group_of, max(group - 1, 0))[parts]
 
 
 def _shown(feature: Feature, value: float, dated: bool) -> str:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import rel_entr
 
 from propensity.dataset.sample import Sample
+from propensity.evaluation.limits import FEWEST_IN_A_GROUP
 from propensity.evaluation.ranking import Floats, expit, log_losses
 from propensity.model.ensemble import UNITS, Ensemble
 from propensity.model.features import Bins, Feature, spans
@@ -45,19 +46,21 @@ def unusable(encoded: Encoded, table: pa.Table, channel: str | None) -> dict[str
         bins = encoded.bins[span_of[feature.name]]
         if feature.name == channel:
             continue
-        if (bins == bins[:, :1]).all():
+        if _is_identifier(feature, table[feature.name]):
+            reasons[feature.name] = "it looks like an id: nearly every row has its own value"
+        elif feature.rare_share and not feature.levels:
+            reasons[feature.name] = f"none of its values is shared by {FEWEST_IN_A_GROUP} customers"
+        elif (bins == bins[:, :1]).all():
             is_empty = not feature.levels if feature.kind == "category" else not bins.any()
             reasons[feature.name] = "it is empty" if is_empty else "it has one value"
-        elif _is_identifier(feature, table[feature.name]):
-            reasons[feature.name] = "it looks like an id: nearly every row has its own value"
     return reasons
 
 
 def _is_identifier(feature: Feature, cells: pa.ChunkedArray) -> bool:
     filled = len(cells) - cells.null_count
     if feature.kind == "category":
-        return len(feature.levels) > max(0.9 * filled, 100)
-    if not _ID_NAME.search(feature.name) or not pc.all(pc.equal(pc.floor(cells), cells)).as_py():
+        return feature.rare_share > 0 and pc.count_distinct(codes.code_keys(cells)).as_py() > max(0.9 * filled, 100)
+    if not filled or not _ID_NAME.search(feature.name) or not pc.all(pc.equal(pc.floor(cells), cells)).as_py():
         return False
     # A long id is rounded as a float32, so many of them can look alike.
     is_long = pc.min(cells).as_py() > 2**24

@@ -193,8 +193,13 @@ def test_an_emptied_column_is_mentioned_unless_it_was_always_sparse(tmp_path):
     workspace = table_workspace(tmp_path, table, id="id", channel="channel")
     workspace.build()
     assert "claim" in (tmp_path / "models" / "offer" / "v1" / "model.json").read_text()
+    result = workspace.score(
+        table=save(contacts(300, seed=4).assign(claim=np.nan, visits=np.nan), tmp_path / "now.csv")
+    )
+    assert "expect_change: [visits]" in result.notes[0]
+    edit_product(workspace, expect_change="income")
     _, result = list_of(workspace, contacts(300, seed=4).drop(columns="y").assign(claim=np.nan, income=np.nan))
-    assert [note for note in result.notes if "is empty" in note] == [
+    assert [note for note in result.notes if "Check the export" in note] == [
         'offer: "income" is empty in 100% of the rows. Check the export.'
     ]
 

@@ -1,7 +1,8 @@
 """The scores table: a row for each score, with what the rules and the cutoff made of it."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from propensity.specs.errors import InputError
 from propensity.store.outputs import Output
 from propensity.tables.export import export
 from propensity.tables.table import BATCH_ROWS, name_key
-from propensity.targeting.candidates.base import Part, check_column_names
+from propensity.targeting.candidates.base import Part, T, check_column_names
 from propensity.targeting.cutoff import Judge, Verdicts
+from propensity.targeting.likeness import UnlikeTrainingError
 from propensity.targeting.pipeline import Screened
 from propensity.targeting.rules import PERMITTED, RULE_NAMES
 from propensity.targeting.tally import Tally
@@ -75,13 +77,34 @@ class ScoresTable:
     """The scores of several runs, one after another. `tallies` fills as they are written."""
 
     def __init__(self, runs: Sequence[Screened]) -> None:
-        self._runs, self.id_names = runs, runs[0].candidates.id_names
+        self._runs, self.id_names = list(runs), runs[0].candidates.id_names
         if len({tuple(map(name_key, run.candidates.id_names)) for run in runs}) > 1:
             raise InputError("These products have different id columns, so they cannot share a file. Score each alone.")
         check_column_names(self.id_names, (*SCORE_COLUMNS, *VERDICT_COLUMNS))
         offerings = [offering for run in runs for offering in run.candidates.offerings]
         self._with_uplift = any(offering.is_uplift for offering in offerings)
         self.tallies = {offering.name: Tally() for offering in offerings}
+        self.notes: list[str] = []
+
+    def _conclude(self) -> None:
+        """Once every row has been seen. A product whose data is unlike training's must start again and select nobody."""
+        self.notes, must_repeat = [], False
+        for at, run in enumerate(self._runs):
+            unlike = set()
+            for product, offering in enumerate(run.candidates.offerings):
+                try:
+                    self.notes += self.tallies[offering.name].conclude(run.candidates.warehouse.layout, offering)
+                except UnlikeTrainingError as error:
+                    self.notes.append(str(error))
+                    unlike.add(product)
+            if unlike - run.judge.unlike_training:
+                self._runs[at], must_repeat = (
+                    replace(run, judge=replace(run.judge, unlike_training=frozenset(unlike))),
+                    True,
+                )
+        if must_repeat:
+            self.tallies = dict.fromkeys(self.tallies, Tally())
+            raise _StartAgainError
 
     def _add(self, run: Screened, tallies: Iterable[Tally]) -> None:
         for offering, tally in zip(run.candidates.offerings, tallies, strict=True):
@@ -95,7 +118,7 @@ class ScoresTable:
             self._add(run, tallies)
             yield path
 
-    def batches(self) -> Iterator[pa.Table]:
+    def _batches(self) -> Iterator[pa.Table]:
         for run in self._runs:
             if run.candidates.is_distributed:
                 for path in self._written_by_workers(run):
@@ -105,14 +128,33 @@ class ScoresTable:
             for tables, tallies in run.candidates.visit(partial(_tables, run.judge, self.id_names, self._with_uplift)):
                 self._add(run, tallies)
                 yield from tables
+        self._conclude()
+
+    def _write_parts(self, output: Output) -> None:
+        with output.folder_of_parts(self.id_names) as draft:
+            for part in self._written_by_workers(self._runs[0]):
+                shutil.move(part, draft)
+            self._conclude()
+            (draft / "_SUCCESS").touch()
 
     def write(self, output: Output) -> None:
         """A cluster's Parquet is a folder of parts. Everything else is one file, which passes through this process."""
         is_folder = output.path.suffix.lower() == ".parquet" and not output.path.is_file()
-        if not (is_folder and len(self._runs) == 1 and self._runs[0].candidates.is_distributed):
-            output.write(self.batches(), self.id_names)
-            return
-        with output.folder_of_parts(self.id_names) as draft:
-            for part in self._written_by_workers(self._runs[0]):
-                shutil.move(part, draft)
-            (draft / "_SUCCESS").touch()
+        if is_folder and len(self._runs) == 1 and self._runs[0].candidates.is_distributed:
+            _until_settled(partial(self._write_parts, output))
+        else:
+            _until_settled(lambda: output.write(self._batches(), self.id_names))
+
+    def in_memory(self) -> pa.Table:
+        return _until_settled(lambda: pa.concat_tables(self._batches()))
+
+
+class _StartAgainError(Exception):
+    """What was written so far must be thrown away."""
+
+
+def _until_settled(deliver: Callable[[], T]) -> T:
+    try:
+        return deliver()
+    except _StartAgainError:
+        return deliver()
