@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from propensity.audience.draws import draws
 from propensity.dataset.from_table import TableRows
+from propensity.dataset.sample import Holders, NextCustomers
 from propensity.specs.errors import InputError
 from propensity.specs.product import Product
 from propensity.tables.table import name_key
 
 AFFINITY = "affinity_ease"
+MOST_HOLDERS = 10_000  # of each kind
 
 
 def mixed(flags: list[NDArray[np.float32]], weights: list[float]) -> pa.Array:
@@ -42,14 +44,30 @@ def hide_one(table: TableRows, others: list[str], product: Product, where: str) 
     visible = visible[:, kept].astype(np.float32)
 
     mixes = {name: {name: 1.0} for name in flags}
+    trains = draws(keys, "test") >= product.split.test_size
     if product.affinity != ["none"] and len(flags) > 1:
-        trains = draws(keys, "test") >= product.split.test_size
         mixes[AFFINITY] = dict(zip(flags, _ease_weights(np.vstack([owned, owners])[:, trains]), strict=True))
-    features = table.features.take(rows).drop_columns(flags)
-    for name, weights in mixes.items():
-        features = features.append_column(
-            name, mixed([visible[flags.index(flag)] for flag in weights], list(weights.values()))
-        )
+
+    def features_of(rows: NDArray[np.int64], visible: NDArray[np.float32]) -> pa.Table:
+        features = table.features.take(rows).drop_columns(flags)
+        for name, weights in mixes.items():
+            features = features.append_column(
+                name, mixed([visible[flags.index(flag)] for flag in weights], list(weights.values()))
+            )
+        return features
+
+    by_draw = np.argsort(draws(keys, "watch"), kind="stable")
+    non_owners, *tested_groups = (
+        by_draw[among[by_draw]][:MOST_HOLDERS] for among in (~owners, ~trains & owners, ~trains & ~owners)
+    )
+    tested = np.concatenate(tested_groups)
+    holders = Holders(
+        NextCustomers(features_of(non_owners, owned[:, non_owners].astype(np.float32)), None, int((~owners).sum())),
+        features_of(tested, owned[:, tested].astype(np.float32)),
+        owners[tested],
+    )
+    table = replace(table, holders=holders)
+    features = features_of(rows, visible)
     columns = {
         "position": np.arange(len(rows)),
         "customer": keys.take(rows),

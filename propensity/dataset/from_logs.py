@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from propensity.audience.eligibility import keep_ineligible, keep_owners
 from propensity.audience.people import People
@@ -13,7 +14,7 @@ from propensity.audience.sales import COMMON_REPEATS
 from propensity.dataset.from_ledger import NO_CONTACT, Exposed, weigh_by_inclusion
 from propensity.dataset.from_table import feature_column, typed_features
 from propensity.dataset.labels import Labels, days_of, label_rows, response_days
-from propensity.dataset.sample import Audience, Dataset, Sample, fetch_sample, keep_sample, split_notes
+from propensity.dataset.sample import Audience, Dataset, NextCustomers, Sample, fetch_sample, keep_sample, split_notes
 from propensity.dataset.splits import FEWEST_RESPONDERS, SPLIT_NAMES, TRAIN, SplitRows, assign_splits
 from propensity.engines import sql
 from propensity.specs.errors import InputError, listing
@@ -180,14 +181,29 @@ class LogDatasets:
         self._engine.drop(labelled.rows.relation)
         return has_rows
 
+    def _list_day(self, labelled: Labelled) -> int:
+        """The day after the log ends; or the last labelled one, if a table is too late for a list on that day."""
+        day = labelled.labels.through + 1
+        sources = self._warehouse.shared_feature_sources
+        lateness = [sources[name].lateness(day_date(day)) for name in self._warehouse.layout.feature_tables]
+        return labelled.days[-1] if any(late and late[0] for late in lateness) else day
+
+    def _next_customers(self, labelled: Labelled, days: NDArray[np.int32], features: pa.Table) -> NextCustomers | None:
+        day = self._list_day(labelled)
+        if not (days == day).any():
+            return None
+        everyone = self._engine.count(f"({self._customers.on_days(labelled.product, [day], scoring=True)}) AS c")
+        eligible = features.filter(days == day)
+        return NextCustomers(eligible, day, round(int((days == day).sum()) * max(everyone / AUDIENCE, 1)))
+
     def _audience(self, labelled: Labelled) -> str:
-        """Some of those who would have been scored on the last labelled day, and on a few days of training."""
+        """Some of those who would be scored next, or would have been on the last labelled day and a few before."""
         engine, product, queries = self._engine, labelled.product, []
         trained = days_of(engine, f"{labelled.rows.relation} WHERE split = {TRAIN}") or labelled.days
         earlier = {trained[round(share * (len(trained) - 1))]: AUDIENCE // 4 for share in (0, 0.5, 1)}
         # A list of customers without dates has those who came later too.
         is_present = labelled.before is None
-        for day, size in (earlier | {labelled.days[-1]: AUDIENCE}).items():
+        for day, size in (earlier | {labelled.days[-1]: AUDIENCE, self._list_day(labelled): AUDIENCE}).items():
             if (key := (day, size, is_present, repr((product.contacts, product.purchases)))) not in self._watched:
                 everyone = some_of(self._customers.on_days(product, [day], scoring=is_present), size)
                 self._watched[key] = engine.keep("watched", f"SELECT *, 0 AS position FROM ({everyone}) AS w")
@@ -324,6 +340,8 @@ class LogDatasets:
             for feature, kind in kinds.items()
             if feature != channel
         }
+        watched_days = rows["day"].to_numpy()
+        in_past = watched_days <= labelled.days[-1]
         notes = [*self._warehouse.sources.notes, *split_notes(labelled.rows, True)]
         if labelled.since:
             notes.append(
@@ -342,7 +360,10 @@ class LogDatasets:
             days=days.to_numpy(),
             contact_days=days.to_numpy(),
             control=NO_CONTACT if labelled.product.objective == "uplift" else None,
-            audience=Audience(rows["day"].to_numpy(), pa.table(audience)) if len(watched) else None,
+            audience=Audience(watched_days[in_past], pa.table(audience).filter(in_past))
+            if audience and in_past.any()
+            else None,
+            next_customers=self._next_customers(labelled, watched_days, pa.table(audience)) if audience else None,
             recall_is_verified=labelled.recall_is_verified,
             since=labelled.since,
             dated=True,

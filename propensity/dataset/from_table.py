@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from propensity.audience.draws import customer_keys, row_digests
-from propensity.dataset.sample import Dataset, fetch_sample, keep_sample, split_notes
+from propensity.dataset.sample import Dataset, Holders, fetch_sample, keep_sample, split_notes
 from propensity.dataset.splits import FEWEST_RESPONDERS, SplitRows, assign_splits
 from propensity.dataset.target import read_labels
 from propensity.engines.base import Engine
@@ -49,6 +49,7 @@ class TableRows:
     counts: dict[str, int]
     notes: list[str]
     mixes: dict[str, dict[str, float]] = field(default_factory=dict)
+    holders: Holders | None = None
 
 
 def find_roles(table: Table, spec: LabelledTable, product: Product, where: str) -> Roles:
@@ -197,6 +198,10 @@ def table_dataset(engine: Engine, table: TableRows, product: Product, where: str
         contact_days=sampled["day"].to_numpy() if table.roles.date else None,
         control=_control(table, product, where),
         mixes=table.mixes,
+        holders=table.holders,
+        places=sampled["day"].to_numpy() / len(table.rows)
+        if "day" in table.rows.column_names and not table.roles.date
+        else None,
         dated=table.roles.date is not None,
         notes=[*table.notes, *split_notes(rows, "day" in table.rows.column_names)],
     )

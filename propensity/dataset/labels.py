@@ -30,6 +30,7 @@ class Labels:
     last_window_day: int  # counted from the row's day
     reconciliation: dict[str, dict[str, int]]
     repeat_share: float
+    through: int  # the last day whose purchases count
 
 
 def response_days(product: Product) -> int:
@@ -154,7 +155,7 @@ def label_rows(
     }
     repeats = repeat_share(purchases, sales)
     engine.drop(sales, responses, funnel.relation)
-    return Labels(labelled, last_window_day, reconciliation, repeats)
+    return Labels(labelled, last_window_day, reconciliation, repeats, through)
 
 
 def _earlier(log: Log, before: int) -> Log:

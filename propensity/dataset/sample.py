@@ -68,6 +68,24 @@ class Audience:
 
 
 @dataclass(frozen=True)
+class NextCustomers:
+    """The features of some of those whom a list would choose from now."""
+
+    features: pa.Table
+    day: int | None  # None for a table of who owns what
+    count: int  # of them all
+
+
+@dataclass(frozen=True)
+class Holders:
+    """Customers of a table of who owns what, with all their other products in view, as a list scores them."""
+
+    non_owners: NextCustomers
+    tested: pa.Table  # the features of owners and non-owners who are kept out of training
+    owns: NDArray[np.bool_]  # for each of those
+
+
+@dataclass(frozen=True)
 class Dataset:
     """What training needs, however it was put together."""
 
@@ -85,6 +103,9 @@ class Dataset:
     contact_days: NDArray[np.int32] | None = None  # of the sample's rows, wherever they have dates
     control: str | None = None  # the value of the channel that means no contact
     audience: Audience | None = None
+    next_customers: NextCustomers | None = None  # from logs
+    holders: Holders | None = None
+    places: NDArray[np.float64] | None = None  # of the sample's rows in an `ordered` table, from 0 to 1
     recall_is_verified: bool = True
     since: int | None = None  # rows before this day were left out, because who buys had changed
     dated: bool = False  # date features are ages
@@ -95,11 +116,10 @@ class Dataset:
 
     def part(self, rows: NDArray[np.bool_], without: Container[str] = ()) -> Self:
         kinds = {name: kind for name, kind in self.kinds.items() if name not in without}
-        days, contact_days = (None if dates is None else dates[rows] for dates in (self.days, self.contact_days))
+        times = {"days": self.days, "contact_days": self.contact_days, "places": self.places}
+        kept: dict[str, Any] = {name: values[rows] for name, values in times.items() if values is not None}
         features = self.features.select(list(kinds)).filter(rows)
-        return replace(
-            self, sample=self.sample.take(rows), features=features, kinds=kinds, days=days, contact_days=contact_days
-        )
+        return replace(self, sample=self.sample.take(rows), features=features, kinds=kinds, **kept)
 
 
 def keep_sample(engine: Engine, rows: SplitRows) -> str:
