@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from propensity.evaluation.ranking import Floats
-from propensity.model.kernels import compiled
+from propensity.tables.compiling import compiled
 from propensity.tables.threads import cores, in_threads
 
 NOTHING = -1

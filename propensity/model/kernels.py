@@ -7,7 +7,7 @@ each inner loop into vector instructions. They release the GIL, so threads can s
 import numpy as np
 from numpy.typing import NDArray
 
-from propensity.tables.compiling import compiled as compiled
+from propensity.tables.compiling import compiled
 
 BLOCK = 2048
 CONDITIONS = 8  # one byte holds the answers to a table's conditions

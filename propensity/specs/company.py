@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from propensity.specs.channels import channel_key
 from propensity.specs.data import Contacts, Customers, Holdings, OptOutSources, Purchases, Ratings
-from propensity.specs.deployment import Deployment, Spark
+from propensity.specs.deployment import Deployment, Mlflow, Spark
 from propensity.specs.errors import suggestion
 from propensity.specs.fields import Count, Names, Number, Share, Spec, Text
 
@@ -44,6 +44,7 @@ class Company(Spec):
     spark: Spark = Spark.model_construct()
     deploy: Deployment = Deployment.model_construct()
     tracking: bool = Field(True, description="Record each build in MLflow.")
+    mlflow: Mlflow = Mlflow.model_construct()
     product_defaults: dict[str, Any] = Field({}, description="Settings for every product that leaves them out.")
 
     def channel(self, name: str | None) -> Channel | None:
