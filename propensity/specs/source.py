@@ -23,7 +23,7 @@ class Dialect(Spec):
     decimal: Literal[".", ","] | None = None
     encoding: Text | None = None
     date_format: Text | None = Field(None, description="As for strptime, such as %d/%m/%Y.")
-    sheet: Text | None = Field(None, description="Needed when a workbook has data on several sheets.")
+    sheet: Text | None = Field(None, description="Needed when several sheets of a workbook have the columns.")
 
     @field_validator("separator")
     @classmethod

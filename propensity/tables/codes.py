@@ -6,8 +6,28 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-YES = ("yes", "y", "true", "t", "ja", "oui", "si", "sí", "sim", "да", "wahr", "vrai", "verdadero", "истина")
+YES_WORDS = ("yes", "y", "true", "t", "ja", "oui", "si", "sí", "sim", "да", "wahr", "vrai", "verdadero", "истина")
+# These mean yes beside N. They are sizes and compass points too, so they do not make a column a flag.
+YES_INITIALS = ("s", "j", "o")
+YES = (*YES_WORDS, *YES_INITIALS)
 NO = ("no", "n", "false", "f", "nein", "non", "não", "нет", "falsch", "faux", "falso", "ложь")
+# What databases and programs write for an id that is not there. `NA` and `Null` could be somebody's.
+NO_ID = (
+    "NULL",
+    "null",
+    "\\N",
+    "(null)",
+    "<null>",
+    "[NULL]",
+    "None",
+    "NaN",
+    "nan",
+    "<NA>",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "undefined",
+)
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -77,6 +97,12 @@ def code_keys(cells: Cells) -> pa.Array:
 def keys_of(values: Iterable[str]) -> list[str]:
     keys: list[str] = code_keys(pa.array(list(values), pa.string())).to_pylist()
     return keys
+
+
+def known_ids(ids: pa.Array) -> pa.Array:
+    """Null where the text is a word for no id. Otherwise all such rows would be one very busy customer."""
+    is_missing = is_among(ids, NO_ID)
+    return null_where(ids, is_missing) if pc.any(is_missing).as_py() else ids
 
 
 def is_among(cells: pa.Array, values: Iterable[str]) -> pa.Array:

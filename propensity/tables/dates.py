@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,24 +18,52 @@ _NUMERIC = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})")
 _PLAIN_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %m", "%b %Y", "%B %Y")
 _EXCEL_EPOCH = date(1899, 12, 30)
 DAY_FIRST, MONTH_FIRST = "%d/%m/%Y", "%m/%d/%Y"
+_USUAL_FORMAT = re.compile(r"%[dm]([/.-])%[dm]\1%[Yy]")
+_DIGITS = {"%Y": 4, "%j": 3, "%y": 2, "%m": 2, "%d": 2, "%H": 2, "%M": 2, "%S": 2}
+# MySQL's way to say that there is no date.
+ZERO_DATE = r"^0+[-/.]0+[-/.]0+(?:[ t]|$)|^0{8}$"
+_DATE_AND_HOUR = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])\d\d$"
 
 
-def parse_day(text: str, order: str) -> date | None:
-    """`order` is DAY_FIRST or MONTH_FIRST, and matters only to the likes of 03/04/2025."""
+def stated_order(date_format: str) -> str | None:
+    """DAY_FIRST or MONTH_FIRST, if the format says how to read the likes of 03/04/2025."""
+    if "%m" not in date_format or "%d" not in date_format or date_format.startswith(("%Y", "%y")):
+        return None
+    return DAY_FIRST if date_format.index("%d") < date_format.index("%m") else MONTH_FIRST
+
+
+def is_usual_format(date_format: str) -> bool:
+    return _USUAL_FORMAT.fullmatch(date_format) is not None
+
+
+def _parse(text: str, date_format: str, is_past: bool) -> datetime:
+    moment = datetime.strptime(text, date_format)
+    if is_past and "%y" in date_format and moment.date() > date.today():
+        return moment.replace(year=moment.year - 100)
+    return moment
+
+
+def parse_day(text: str, order: str, is_past: bool = False) -> date | None:
+    """`order` is DAY_FIRST or MONTH_FIRST, and matters only to the likes of 03/04/2025.
+
+    With `is_past`, a two-digit year is never put in the future.
+    """
     if numeric := _NUMERIC.fullmatch(text):
         text = f"{numeric[1]}/{numeric[3]}/{numeric[4]}"
         formats: tuple[str, ...] = (order, order.replace("%Y", "%y"))
     elif re.fullmatch(r"\d{5}", text):
         return _EXCEL_EPOCH + timedelta(days=int(text))
     elif text.isdigit():
-        formats = {6: ("%Y%m",), 8: ("%Y%m%d",)}.get(len(text), ())
+        # 250301 is no month of the year 2503.
+        months = ("%Y%m",) if text.startswith(("19", "20", "9999")) else ()
+        formats = {6: months, 8: ("%Y%m%d",)}.get(len(text), ())
     else:
         text = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(st|nd|rd|th)\b", "", text)
         text = re.sub(r"[-/., ]+", " ", text)
         formats = _PLAIN_FORMATS
     for candidate in formats:
         with suppress(ValueError):
-            return datetime.strptime(text, candidate).date()
+            return _parse(text, candidate, is_past).date()
     return None
 
 
@@ -62,10 +91,14 @@ class WrittenDates:
     def first_ambiguous(self) -> str | None:
         return next((day for day in self._days if (m := _NUMERIC.fullmatch(day)) and int(m[1]) != int(m[3])), None)
 
-    def values(self, order: str, timezone: str) -> pa.Array:
+    def has_short_years(self) -> bool:
+        return any(not day[:4].isdigit() and not day[-4:].isdigit() for day in self._days)
+
+    def values(self, order: str, timezone: str, is_past: bool = False) -> pa.Array:
         """Null where the text is not a date."""
         days = each_distinct(
-            self._part("day"), lambda texts: pa.array([parse_day(day, order) for day in texts.to_pylist()], pa.date32())
+            self._part("day"),
+            lambda texts: pa.array([parse_day(day, order, is_past) for day in texts.to_pylist()], pa.date32()),
         )
         hour, minute, second = (
             self._part(name).cast(pa.float64()).fill_null(0) for name in ("hour", "minute", "second")
@@ -101,16 +134,42 @@ def in_zone(moments: pa.Array, timezone: str) -> pa.Array:
     return pc.assume_timezone(wall, timezone, ambiguous="earliest", nonexistent="latest")
 
 
-def formatted_dates(texts: pa.Array, date_format: str, timezone: str) -> pa.Array:
+def formatted_dates(texts: pa.Array, date_format: str, timezone: str, is_past: bool = False) -> pa.Array:
     """Null where the text does not follow the format."""
+    directives = re.findall("%?.", date_format)
+    digits = sum(_DIGITS[part] for part in directives) if set(directives) <= set(_DIGITS) else None
 
-    def parse(text: str | None) -> datetime | None:
+    def parse(text: str) -> datetime | None:
+        if digits:
+            # Kept as a number, 010325 has lost its zero. Left to itself, strptime finds a date in any few digits.
+            text = text if date_format.startswith("%Y") else text.zfill(min(len(text) + 1, digits))
+            if len(text) != digits:
+                return None
         with suppress(ValueError, re.error):
-            return datetime.strptime(text or "", date_format)
+            return _parse(text, date_format, is_past)
         return None
 
     zone = "UTC" if "%z" in date_format else None
-    return in_zone(pa.array(map(parse, texts.to_pylist()), pa.timestamp("us", zone)), timezone)
+    return in_zone(pa.array(map(parse, texts.fill_null("").to_pylist()), pa.timestamp("us", zone)), timezone)
+
+
+def counted_moments(texts: pa.Array, timezone: str) -> pa.Array:
+    """Unix times, from seconds to nanoseconds, and a spreadsheet's days with a fraction. Null for other text."""
+    numeric = null_where(texts, pc.invert(pc.match_substring_regex(texts, r"^\d+(?:\.\d+)?(?:e\+?\d\d?)?$")))
+    numbers = numeric.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    seconds = np.full(len(numbers), np.nan)
+    if not pc.all(pc.match_substring_regex(numeric, _DATE_AND_HOUR)).as_py():
+        # From 1979 to 2100, the size of a number tells its unit, and it cannot be 202503141030 or the like.
+        for per_second in (1, 1e3, 1e6, 1e9):
+            fits = (numbers >= 3e8 * per_second) & (numbers < 4.1e9 * per_second)
+            seconds[fits] = numbers[fits] / per_second
+    if np.isfinite(seconds).any():
+        seconds[numbers == 0] = 0
+    unix = _duration(pa.array(seconds, mask=np.isnan(seconds))).cast(pa.int64())
+    is_serial = (numbers >= 10_000) & (numbers < 100_000)
+    since_1970 = np.round((numbers - (date(1970, 1, 1) - _EXCEL_EPOCH).days) * 86_400)
+    wall = _duration(pa.array(since_1970, mask=~is_serial)).cast(pa.int64()).cast(pa.timestamp("us"))
+    return pc.coalesce(unix.cast(pa.timestamp("us", timezone)), in_zone(wall, timezone))
 
 
 def are_whole_days(moments: pa.Array) -> bool:

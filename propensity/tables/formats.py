@@ -8,7 +8,8 @@ from propensity.tables.table import Table
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-TABLE_SUFFIXES = (*PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES, ".csv", ".tsv", ".txt", ".gz")
+JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
+TABLE_SUFFIXES = (*PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES, *JSON_LINES_SUFFIXES, ".csv", ".tsv", ".txt", ".gz", ".zip")
 
 
 def open_file(path: Path, name: str, dialect: Dialect) -> Table:
@@ -19,9 +20,17 @@ def open_file(path: Path, name: str, dialect: Dialect) -> Table:
 
             return ParquetFile(path, name)
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
-            from propensity.tables.workbook import Sheet
+            from propensity.tables.workbook import Workbook
 
-            return Sheet(path, name, dialect.sheet)
+            return Workbook(path, name, dialect.sheet)
+        if path.name.lower().removesuffix(".gz").endswith((*JSON_LINES_SUFFIXES, ".json")):
+            from propensity.tables.json_lines import JsonLinesFile
+
+            return JsonLinesFile(path, name)
+        if path.suffix.lower() == ".zip":
+            from propensity.tables.archive import Archive
+
+            return Archive(path, name, dialect)
         from propensity.tables.delimited import DelimitedFile
 
         return DelimitedFile(path, name, dialect)

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from propensity.tables.codes import NO, YES, is_among, null_where
+from propensity.tables.codes import NO, YES, YES_WORDS, is_among, null_where
 
 UNKNOWN = ("", "n/a", "n.a.", "na", "nan", "nat", "<na>", "null", "none", "\\n", "?", "-", "--", "–", "—", ".")
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?")
@@ -27,7 +27,8 @@ def known_text(texts: pa.Array) -> pa.Array:
 class WrittenNumbers:
     """Distinct text values, stripped of currency signs and the like, and the decimal marks that each allows."""
 
-    def __init__(self, texts: pa.Array) -> None:
+    def __init__(self, texts: pa.Array, initials: bool = False) -> None:
+        """With `initials`, a column of S and N is one of yes and no."""
         text = known_text(texts)
         self._percent = pc.ends_with(text, "%")
         for pattern, replacement in [
@@ -39,8 +40,9 @@ class WrittenNumbers:
             (r"^([\d.,' ]*\d)-$", r"-\1"),
         ]:
             text = pc.replace_substring_regex(text, pattern, replacement)
-        self.yes_or_no = is_among(text, YES + NO)
-        self.text = pc.if_else(is_among(text, YES), "1", pc.if_else(self.yes_or_no, "0", text))
+        self.yes_or_no = is_among(text, YES_WORDS + NO)
+        yes = YES if initials and pc.all(is_among(text.drop_null(), YES + NO)).as_py() else YES_WORDS
+        self.text = pc.if_else(is_among(text, yes), "1", pc.if_else(self.yes_or_no, "0", text))
         self.fits = {mark: pc.match_substring_regex(self.text, pattern) for mark, pattern in PATTERNS.items()}
         self.numeric = pc.or_(*self.fits.values())
 

@@ -16,7 +16,6 @@ BATCH_ROWS = 131_072
 MAX_COLUMNS = 20_000
 # A header is looked for among this many rows, and a file's style among their values.
 HEAD_ROWS = 200
-_TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt", "итого", "всего")
 
 
 def name_key(name: str) -> str:
@@ -33,19 +32,21 @@ class Table(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.notes: list[str] = []
+        self.date_orders: dict[str, str] = {}  # by `name_key`: day or month first, as a reader has settled it
 
     def note(self, text: str) -> None:
         """Something about how the file was read that the user should be told, once."""
         if text not in self.notes:
             self.notes.append(text)
 
-    def _is_total(self, last_row: Sequence[Any]) -> bool:
-        """A spreadsheet's last line of sums would otherwise be the best customer of all."""
-        filled = [text for cell in last_row if (text := str(cell).strip())]
-        is_total = 0 < len(filled) < len(last_row) and name_key(filled[0]).rstrip(":") in _TOTALS
-        if is_total:
-            self.note(f'{self.name}: the last row, "{filled[0]}", was taken for a line of sums and left out.')
-        return is_total
+    @property
+    def distinct_columns(self) -> list[str]:
+        """Those that can be read whatever they hold: all but a name that the file has twice."""
+        return self.columns
+
+    def parts(self) -> Sequence["Table"]:
+        """The files that it is made of, in order."""
+        return [self]
 
     @abstractmethod
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]: ...
@@ -94,26 +95,25 @@ def taken(rows: pa.Table, order: Any) -> pa.Table:
     return pa.table(list(in_threads(lambda column: column.take(order), rows.columns)), rows.column_names)
 
 
-def header_position(rows: Sequence[Sequence[Any]]) -> int:
-    """Which of the first rows holds the names: titles and notes above it fill few cells."""
-    filled = [sum(bool(str(cell).strip()) for cell in row) for row in rows]
-    widest = max(filled)
-    # One empty name is allowed for: pandas and R leave the row numbers unnamed.
-    enough = max(min(widest, 2), widest - 1 if widest < 5 else 0.7 * widest)
-    return next(position for position, count in enumerate(filled) if count >= enough)
-
-
-def column_names(header: Sequence[Any], where: str) -> list[str]:
+def tidy_names(header: Sequence[Any], where: str) -> list[str]:
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{where}: has {len(header):,} columns; the limit is {MAX_COLUMNS:,}. Export fewer.")
-    names = [
+    return [
         " ".join(unicodedata.normalize("NFC", str(cell)).replace("\ufeff", "").split()) or f"(column {position})"
         for position, cell in enumerate(header, 1)
     ]
+
+
+def column_names(header: Sequence[Any], where: str) -> list[str]:
+    names = tidy_names(header, where)
     repeated = [name for name, count in Counter(map(name_key, names)).items() if count > 1]
     if repeated:
-        raise InputError(f'{where}: has more than one column named "{repeated[0]}". Rename or remove one.')
+        raise repeated_column(where, repeated[0])
     return names
+
+
+def repeated_column(where: str, name: str) -> InputError:
+    return InputError(f'{where}: has more than one column named "{name}". Rename or remove one.')
 
 
 def is_unnamed(column: str) -> bool:

@@ -1,5 +1,6 @@
 """A table's cells given their types. A cell that does not fit is an error, never a silent gap."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 from propensity.specs.errors import InputError, shorten
 from propensity.specs.loading import inline
 from propensity.specs.source import Kind, Place
-from propensity.tables import codes, dates
+from propensity.tables import codes, dates, odd_dates
 from propensity.tables.codes import Cells
 from propensity.tables.numbers import WrittenNumbers, known_text, plain_numbers
 from propensity.tables.table import Table, name_key
@@ -33,6 +34,18 @@ class TypedReader:
         self._missing = {name_key(name): values for name, values in source.missing.items()}
         self._decimal: dict[str, str] = {}
         self._date_order: dict[str, str] = {}
+        self._usual_date_order: dict[str, str] = {}
+        self._is_past: dict[str, bool] = {}
+
+    @property
+    def date_orders(self) -> dict[str, str]:
+        """For the columns read so far, by `name_key`: whether the day or the month came first, where that mattered."""
+        orders = {name_key(name): order for name, order in self._date_order.items()}
+        return dict(sorted((self.table.date_orders | orders).items()))
+
+    def assume_date_orders(self, orders: Mapping[str, str]) -> None:
+        """Another file's `date_orders`, for the columns whose order this file does not show."""
+        self._usual_date_order.update(orders)
 
     def check_settings(self) -> None:
         for setting in ("types", "missing"):
@@ -45,7 +58,7 @@ class TypedReader:
             return self.categories(name, cells)
         if kind == "date":
             days = dates.local_days(self.moments(name, cells, first_row))
-            return days.cast(pa.int32()).cast(pa.float32(), safe=False)
+            return self._real_days(name, days.cast(pa.int32())).cast(pa.float32(), safe=False)
         return self.numbers(name, cells, first_row).cast(pa.float32(), safe=False)
 
     def kind(self, name: str, cells: Cells) -> Kind | None:
@@ -75,7 +88,12 @@ class TypedReader:
         return pa.DictionaryArray.from_arrays(labels.indices.take(encoded.indices), labels.dictionary, safe=False)
 
     def ids(self, name: str, cells: Cells, first_row: int = 0) -> pa.Array:
-        """Text, exactly as written; integers stay integers."""
+        """As `texts`, and null where a word such as NULL stands for no id."""
+        texts = self.texts(name, cells, first_row)
+        return codes.known_ids(texts) if codes.is_text(texts) else texts
+
+    def texts(self, name: str, cells: Cells, first_row: int = 0) -> pa.Array:
+        """Ids and codes, exactly as written; integers stay integers."""
         array = codes.plain(self._without_missing(name, cells))
         if pa.types.is_integer(array.type):
             return array
@@ -105,7 +123,7 @@ class TypedReader:
             return values
 
         encoded = codes.distinct(array)
-        written = WrittenNumbers(encoded.dictionary)
+        written = WrittenNumbers(encoded.dictionary, initials=True)
         if mark := mark or written.shown_mark():
             self._decimal[name] = mark
         elif not self._shown_decimal:
@@ -124,25 +142,67 @@ class TypedReader:
             return dates.in_zone(array, self._timezone)
         encoded = codes.distinct(array)
         texts = known_text(codes.as_text(encoded.dictionary))
+        texts = codes.null_where(texts, pc.match_substring_regex(texts, dates.ZERO_DATE))
         written = dates.WrittenDates(texts)
-        date_format = self._source.date_format
-        if date_format and "%m" in date_format and "%d" in date_format and date_format[:2] != "%Y":
-            day_first = date_format.index("%d") < date_format.index("%m")
-            self._date_order[name] = dates.DAY_FIRST if day_first else dates.MONTH_FIRST
-        if order := self._date_order.get(name) or written.shown_order():
-            self._date_order[name] = order
-        elif doubtful := written.first_ambiguous():
-            order = self._shown_date_order
-            if order is None and not date_format:
-                advice = "which could have the day or the month first. Say which: "
-                advice += f'`date_format: "{dates.DAY_FIRST}"` or `date_format: "{dates.MONTH_FIRST}"` (--date-format).'
-                self._refuse_any(name, array, pc.starts_with(texts, doubtful).take(encoded.indices), first_row, advice)
-        values = written.values(order or dates.DAY_FIRST, self._timezone)
-        # The usual orders are settled above, quickly; any other format is followed to the letter.
-        if date_format and (name not in self._date_order or values.null_count > texts.null_count):
-            values = pc.coalesce(dates.formatted_dates(texts, date_format, self._timezone), values)
+        date_format = self._source.date_format or ""
+
+        def refuse(faulty: pa.Array, advice: str) -> None:
+            self._refuse_any(name, array, faulty.take(encoded.indices), first_row, advice)
+
+        order = self._settle_order(name, written)
+        if not (order or date_format) and (doubtful := written.first_ambiguous()):
+            advice = "which could have the day or the month first. Say which: "
+            advice += f'`date_format: "{dates.DAY_FIRST}"` or `date_format: "{dates.MONTH_FIRST}"` (--date-format).'
+            refuse(pc.starts_with(texts, doubtful), advice)
+
+        def read(is_past: bool) -> pa.Array:
+            values = written.values(order or dates.DAY_FIRST, self._timezone, is_past)
+            # The usual formats have been read by now, quickly; any other is followed to the letter.
+            if date_format and (not dates.is_usual_format(date_format) or values.null_count > texts.null_count):
+                values = pc.coalesce(dates.formatted_dates(texts, date_format, self._timezone, is_past), values)
+            if values.null_count > texts.null_count:
+                values = pc.coalesce(values, dates.counted_moments(texts, self._timezone))
+            return values
+
+        values = read(self._is_past.get(name, False))
         self._refuse_strays(name, encoded, pc.and_(values.is_null(), texts.is_valid()), first_row, "date")
+        if name not in self._is_past and ("%y" in date_format or written.has_short_years()):
+            earlier = read(True)
+            if not earlier.equals(values):
+                is_past = odd_dates.lies_in_the_past(name, values)
+                if is_past is None:
+                    advice = "whose two-digit year could be in this century or the last. Export four-digit years."
+                    refuse(pc.equal(values, pc.max(values)), advice)
+                if is_past:
+                    self._is_past[name] = True
+                    values = earlier
         return values.take(encoded.indices)
+
+    def _settle_order(self, name: str, written: dates.WrittenDates) -> str | None:
+        """What the user says comes first, then what the column shows, the other columns, and last another file."""
+        date_format = self._source.date_format
+        order = dates.stated_order(date_format or "") or self._date_order.get(name) or written.shown_order()
+        if order:
+            self._date_order[name] = order
+        elif written.first_ambiguous():
+            order = self._shown_date_order
+            if not (order or date_format) and (order := self._usual_date_order.get(name_key(name))):
+                first = "day" if order == dates.DAY_FIRST else "month"
+                self.table.note(f'{self.table.name}: "{name}" was read with the {first} first, as in training.')
+            if order:
+                self.table.date_orders[name_key(name)] = order
+        return order
+
+    def _real_days(self, name: str, days: pa.Array) -> pa.Array:
+        """Only a model is spared the placeholders: a rule such as `valid_to > '2025-01-01'` relies on them."""
+        is_placeholder = odd_dates.placeholders(name, days)
+        if not is_placeholder.any():
+            return days
+        example = days[int(is_placeholder.argmax()) :][:1].cast(pa.date32()).cast(pa.string())[0].as_py()
+        self.table.note(
+            f'{self.table.name}: in "{name}", {example} was taken for a placeholder, and counts as unknown.'
+        )
+        return codes.null_where(days, pa.array(is_placeholder))
 
     def require_dates(self, name: str, moments: pa.Array, first_row: int = 0, needed: pa.Array | bool = True) -> None:
         undated = pc.index(pc.and_(moments.is_null(), needed), True).as_py()
@@ -160,7 +220,9 @@ class TypedReader:
     @cached_property
     def _head(self) -> list[pa.Array]:
         """The distinct text of each column's first rows: one column can settle the style of another."""
-        head = next(self.table.batches(self.table.columns), pa.table({})).slice(0, STYLE_ROWS)
+        head = next(self.table.batches(self.table.distinct_columns or self.table.columns), pa.table({})).slice(
+            0, STYLE_ROWS
+        )
         return [pc.unique(codes.plain(column)) for column in head.columns if codes.is_text(column)]
 
     @cached_property

@@ -44,7 +44,7 @@ def stage(reader: TypedReader, needs: Needs, path: Path) -> None:
     def typed(name: str) -> pa.Array:
         role = needs.role(name)
         if role == "texts":
-            return reader.ids(name, cells[name])
+            return reader.texts(name, cells[name])
         kind = "date" if role in ("times", "dates") else reader.kind(name, cells[name])
         if kind == "date":
             moments = reader.moments(name, cells[name])
