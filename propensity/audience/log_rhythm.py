@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from propensity.audience.offers import SENDING_DAYS
+from propensity.warehouse.log_end import without_stray_end
 
 # A campaign is often planned this far ahead of its data.
 PLANNING_DAYS = 14
@@ -43,6 +44,7 @@ def unexplained_silence(
     rows_by_day: Mapping[int, int], day: int, complete_through: int | None, our_sends: Iterable[int]
 ) -> Silence | None:
     """`our_sends` are the days of committed campaigns, which need no log. An empty log needs `complete_through`."""
+    rows_by_day = without_stray_end(rows_by_day)
     past = sorted(logged for logged in rows_by_day if logged <= day + PLANNING_DAYS)
     pause = _longest_pause(rows_by_day, past)
     goes_on = len(rows_by_day) - len(past) >= FEWEST_DAYS

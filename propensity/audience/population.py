@@ -4,20 +4,23 @@ from datetime import date
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from propensity.audience.draws import draw_digits
 from propensity.specs.product import Product
 from propensity.specs.source import Place
-from propensity.tables import dates
+from propensity.tables import codes, dates
 from propensity.tables.memory import MemoryTable
 from propensity.tables.typed import TypedReader
-from propensity.warehouse.logs import day_date
+from propensity.warehouse.logs import day_date, known_keys
 from propensity.warehouse.snapshots import Snapshots
 from propensity.warehouse.staging import Needs
 from propensity.warehouse.warehouse import Warehouse
 
 _ALWAYS = 10**6  # days either side of 1970
-_SPAN = pa.schema({"customer": pa.string(), "part": pa.int32(), "since": pa.int32(), "until": pa.int32()})
+_SPAN = pa.schema(
+    {"customer": pa.string(), "part": pa.int32(), "since": pa.int32(), "until": pa.int32(), "is_blanked": pa.bool_()}
+)
 
 
 class CustomerBase:
@@ -40,14 +43,32 @@ class CustomerBase:
             self._kept[key] = self._engine.map(
                 "customers", f"SELECT * FROM ({rows}) AS t WHERE id IS NOT NULL", spans, _SPAN
             )
+            if spec.until:
+                self._note_odd_ends(self._kept[key], spec.label, spec.until)
         return self._kept[key], mapping
+
+    def _note_odd_ends(self, spans: str, label: str, column: str) -> None:
+        [(blanked, backward)] = self._engine.rows(
+            f"SELECT COUNT_IF(is_blanked) AS blanked, COUNT_IF(until < since) AS backward FROM {spans}"
+        )
+        note = self._warehouse.sources.note
+        if blanked:
+            note(
+                f'{label}: in {int(blanked):,} rows "{column}" is a placeholder such as 1970-01-01: they have not left.'
+            )
+        if backward:
+            note(
+                f'{label}: in {int(backward):,} rows "{column}" is before the joining date, so they count as having '
+                "left. If they came back, empty those cells."
+            )
 
     def _listed(self, table: Snapshots, days: list[int]) -> str:
         """Those whom `customers` has on each day: from `since`, up to the day before `until`."""
         spans, mapping = self._spans(table, days)
         return f"""
             SELECT DISTINCT c.customer, m.day FROM {spans} AS c
-            JOIN {mapping} AS m ON c.part = m.part AND m.day >= c.since AND m.day < c.until"""
+            JOIN {mapping} AS m ON c.part = m.part AND m.day >= c.since AND m.day < c.until
+            WHERE c.customer IS NOT NULL"""
 
     def _seen(self, product: Product, through: date) -> str:
         """A relation of each customer and the first day on which a log or a table showed them."""
@@ -107,5 +128,9 @@ def _day_spans(source: Place, timezone: str, bounds: dict[str, str], batch: pa.T
         for number, (bound, name) in enumerate(bounds.items())
     }
     unknown = pa.nulls(len(batch), pa.int32())
-    since, until = days.get("since", unknown).fill_null(-_ALWAYS), days.get("until", unknown).fill_null(_ALWAYS)
-    return pa.table([batch["id"], batch["part"], since, until], _SPAN.names)
+    since = days.get("since", unknown).fill_null(-_ALWAYS)
+    until = days.get("until", unknown).fill_null(_ALWAYS)
+    # Nobody in today's list left by 1970: that is how some systems write an empty time.
+    is_blanked = pc.less_equal(until, 0)
+    until = codes.null_where(until, is_blanked).fill_null(_ALWAYS)
+    return pa.table([known_keys(batch["id"]), batch["part"], since, until, is_blanked], _SPAN.names)

@@ -14,6 +14,7 @@ from propensity.tables import codes
 from propensity.tables.dates import in_zone, local_days
 from propensity.tables.memory import MemoryTable
 from propensity.tables.typed import TypedReader
+from propensity.warehouse.log_end import without_stray_end
 from propensity.warehouse.matching import Side
 from propensity.warehouse.sources import Sources
 from propensity.warehouse.staging import Needs
@@ -44,10 +45,8 @@ class Log:
     columns: tuple[str, ...]
 
     @cached_property
-    def _summary(self) -> tuple[int, int, int, int, int]:
-        selects = (
-            "COUNT(*) AS n, COUNT(customer) AS named, MIN(day) AS a, MAX(day) AS z, COUNT_IF(NOT midnight) AS timed"
-        )
+    def _summary(self) -> tuple[int, int, int, int]:
+        selects = "COUNT(*) AS n, COUNT(customer) AS named, MIN(day) AS a, COUNT_IF(NOT midnight) AS timed"
         return tuple(int(value or 0) for value in self.engine.rows(f"SELECT {selects} FROM {self.relation}")[0])  # type: ignore[return-value]
 
     @property
@@ -64,17 +63,20 @@ class Log:
 
     @property
     def has_times(self) -> bool:
-        return self._summary[4] > 0
+        return self._summary[3] > 0
 
-    @property
+    @cached_property
     def last_whole_day(self) -> int:
-        """An export made during the day has only part of its last day."""
-        return self._summary[3] - self.has_times
+        """Stray rows after it do not count, and an export made during the day has only part of its last day."""
+        return max(without_stray_end(self._rows_by_day(having="TRUE")), default=0) - self.has_times
 
     @cached_property
     def rows_by_day(self) -> dict[int, int]:
         """Of the rows that have an id."""
-        query = f"SELECT day, COUNT(*) AS n FROM {self.relation} WHERE customer IS NOT NULL AND day IS NOT NULL GROUP BY day"
+        return self._rows_by_day(having="customer IS NOT NULL")
+
+    def _rows_by_day(self, having: str) -> dict[int, int]:
+        query = f"SELECT day, COUNT(*) AS n FROM {self.relation} WHERE {having} AND day IS NOT NULL GROUP BY day"
         return dict(self.engine.rows(query))
 
     @property
@@ -113,7 +115,8 @@ def read_log(
     counted = {ours: theirs for ours, theirs in (numbers or {}).items() if theirs}
     texts = [*ids, *coded.values(), *([basket] if basket else [])]
     times = {"time": time} | ({"until": until} if until else {})
-    needs = Needs(texts, list(times.values()), others=None if distinct else list(counted.values()))
+    others = None if distinct else list(counted.values())
+    needs = Needs(texts, list(times.values()), others=others, is_log=True, order_id=basket, of_order=[*ids, time])
     relation = sources.open(source, needs)
     named = {**times, **coded, **counted}
     selects = [f"{relation.key(ids, 'the customer id')} AS customer"]
@@ -134,13 +137,27 @@ def read_log(
     return Log(sources.engine, source.label, kept, tuple(fields))
 
 
+def known_keys(keys: codes.Cells) -> pa.Array:
+    """Null where an id, or a part of one, is a word such as NULL."""
+    ids = codes.plain(keys)
+    if not len(ids) or not pc.any(pc.match_substring(ids, sql.KEY_SEPARATOR)).as_py():
+        return codes.known_ids(ids)
+    parts = pc.split_pattern(ids, sql.KEY_SEPARATOR)
+    rows = pc.list_parent_indices(parts).filter(codes.is_among(parts.flatten(), codes.NO_ID))
+    return codes.null_where(ids, pc.is_in(pa.arange(0, len(ids)), rows))
+
+
 def _clean(source: Place, timezone: str, named: dict[str, str], coded: tuple[str, ...], batch: pa.Table) -> pa.Table:
     reader = TypedReader(MemoryTable(source.label, batch), source, timezone)
     moments = reader.moments(named["time"], batch["raw_time"])
     reader.require_dates(named["time"], moments)
     wall = pc.local_timestamp(moments)
     days = wall.cast(pa.date32())
-    columns = {"customer": batch["customer"], "moment": moments.cast(pa.int64()), "day": days.cast(pa.int32())}
+    columns = {
+        "customer": known_keys(batch["customer"]),
+        "moment": moments.cast(pa.int64()),
+        "day": days.cast(pa.int32()),
+    }
     columns["midnight"] = pc.equal(days.cast(wall.type), wall)
     for ours, theirs in list(named.items())[1:]:
         cells = batch[f"raw_{ours}"]
@@ -154,4 +171,4 @@ def _clean(source: Place, timezone: str, named: dict[str, str], coded: tuple[str
         else:
             values = reader.numbers(theirs, cells)
             columns[ours] = codes.null_where(values, pc.invert(pc.is_finite(values)))
-    return pa.table(columns | ({"basket": batch["basket"]} if "basket" in batch.column_names else {}))
+    return pa.table(columns | ({"basket": known_keys(batch["basket"])} if "basket" in batch.column_names else {}))

@@ -1,14 +1,17 @@
 """From a source in a spec to a relation: read, joined, filtered and given its computed columns."""
 
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 
 from propensity.engines.expressions import Expression
 from propensity.specs.errors import InputError, listing
 from propensity.specs.source import Join, Source
+from propensity.tables import overlap
 from propensity.tables.postgres import PostgresTable
 from propensity.tables.table import name_key
 from propensity.warehouse.matching import Side, check_match
+from propensity.warehouse.order_lines import fill_lines
 from propensity.warehouse.places import Only, Places
 from propensity.warehouse.relation import Relation
 from propensity.warehouse.staging import POSITION, Needs
@@ -57,15 +60,22 @@ class Sources(Places):
             times=[name for name in needs.times if name not in computed],
             others=None if needs.others is None else [*needs.others, *used, *computed],
         )
-        relation = self._read(source, inputs, only)
+        if needs.is_log and self._parquet_overlaps(source, inputs):
+            inputs = replace(inputs, in_order=True)  # then it is read file by file
+        relation = as_read = self._read(source, inputs, only)
         self._require(source, relation, [*needs.texts, *needs.times, *needs.dates, *(needs.others or ()), *used], only)
+        notes: list[str] = []
+        if needs.order_id:
+            relation, notes = fill_lines(relation, needs.order_id, [*needs.of_order, *(where.columns if where else [])])
+            self.note(*notes)
         if not (source.join or where or computed):
             return relation
         for join in source.join:
-            relation = self._join(relation, join, replace(inputs, in_order=False))
+            relation = self._join(relation, join, replace(inputs, in_order=False, is_log=False, order_id=None))
         with self.engine.blaming(f"{source.label}: `where:` or `columns:` cannot be worked out", "Correct it."):
             if where:
                 relation = self._filter(relation, where)
+                notes += relation.notes
             query, aliases = relation.relation, dict(relation.aliases)
             for number, (name, rule) in enumerate(computed.items()):
                 relation = Relation(self.engine, source.label, query, aliases)
@@ -76,7 +86,27 @@ class Sources(Places):
             aliases = {name: alias for name, alias in aliases.items() if needs.role(name) and name != POSITION}
             selects = [*aliases.values(), *(["position"] if needs.in_order else [])]
             kept = self._keep("source", f"SELECT {', '.join(selects)} FROM {query}")
-        return Relation(self.engine, source.label, kept, aliases, "position" if needs.in_order else "")
+        self.note(*notes)
+        opened = Relation(self.engine, source.label, kept, aliases, "position" if needs.in_order else "")
+        opened.notes, opened.date_orders = [*as_read.notes, *notes], as_read.date_orders
+        return opened
+
+    def note(self, *notes: str) -> None:
+        self.notes += [note for note in notes if note not in self.notes]
+
+    def _parquet_overlaps(self, source: Source, needs: Needs) -> bool:
+        """The engine does not tell files apart, so it reads a log by itself only if no two can share a row."""
+        files = self.files(source)
+        if len(files) < 2 or any("=" in file.parent.name for file in files):
+            return False
+        exports = overlap.group_exports(files)
+        if len(exports) < 2 or not (direct := self._direct(source, None)):
+            return False
+        if needs.times and not overlap.may_overlap(exports, needs.times[0]):
+            return False
+        columns = ", ".join(alias for name, alias in direct.aliases.items() if needs.role(name))
+        twice = f"SELECT 1 AS one FROM {direct.relation} GROUP BY {columns} HAVING COUNT(*) > 1 LIMIT 1"
+        return bool(columns and self.engine.rows(twice))
 
     def _keep(self, label: str, query: str) -> str:
         return self.engine.keep(label, query)
@@ -85,9 +115,21 @@ class Sources(Places):
         return rule.sql(partial(relation.resolve, needed_by=rule.where))
 
     def _filter(self, relation: Relation, where: Expression) -> Relation:
-        condition = where.condition(partial(relation.resolve, needed_by=where.where))
-        filtered = self.engine.view("filtered", f"SELECT * FROM {relation.relation} WHERE {condition}")
-        return Relation(self.engine, relation.name, filtered, relation.aliases)
+        """With a note on the rows that it drops."""
+        holds = f"CAST({self._value(relation, where)} AS BOOLEAN)"
+        view = self.engine.view("filtered", f"SELECT * FROM {relation.relation} WHERE {holds}")
+        filtered = Relation(self.engine, relation.name, view, relation.aliases)
+        verdicts = (
+            f"SELECT holds, COUNT(*) AS n FROM (SELECT {holds} AS holds FROM {relation.relation}) AS r GROUP BY 1"
+        )
+        rows = Counter(dict(self.engine.rows(verdicts)))
+        causes = [f"false for {rows[False]:,}"] if rows[False] else []
+        if rows[None]:
+            causes.append(f"unknown for {rows[None]:,}, as it is when a cell of {listing(where.columns)} is blank")
+        if causes:
+            dropped = f"{rows[False] + rows[None]:,} of {rows.total():,} rows"
+            filtered.note(f"{relation.name}: `where:` left out {dropped}. It is {' and '.join(causes)}.")
+        return filtered
 
     def _require(self, source: Source, relation: Relation, names: list[str], only: Only | None) -> None:
         """Name a missing column now, while the whole header is at hand to suggest from."""

@@ -1,20 +1,23 @@
 """CSV files, workbooks and database tables, typed by the one reader and written as Parquet for the engine."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from propensity.tables import codes, dates
+from propensity.tables import codes, dates, overlap
 from propensity.tables.atomic import atomic_file
-from propensity.tables.table import name_key
+from propensity.tables.table import Table, name_key
 from propensity.tables.threads import in_threads
 from propensity.tables.typed import TypedReader
 
 POSITION = "propensity position"
+_HOW_READ = b"propensity"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,10 @@ class Needs:
     dates: Sequence[str] = ()  # which may be empty
     others: Sequence[str] | None = ()  # None for all
     in_order: bool = False
+    is_log: bool = False  # its files may overlap, and a row that two of them have is one event
+    order_id: str | None = None  # the column that an order's lines share
+    of_order: Sequence[str] = ()  # columns that may be on an order's first line only
+    date_orders: Mapping[str, str] = field(default_factory=dict)  # for dates that do not show theirs
 
     def role(self, column: str) -> str | None:
         for role in ("texts", "times", "dates", "others"):
@@ -38,8 +45,15 @@ class Needs:
 def stage(reader: TypedReader, needs: Needs, path: Path) -> None:
     table = reader.table
     reader.check_settings()
+    reader.assume_date_orders(needs.date_orders)
+    for name in filter(table.lookup, [*needs.texts, *needs.times]):
+        table.find(name, "its spec")  # which settles a workbook's sheet
     wanted = [name for name in table.columns if needs.role(name)] or table.columns[:1]
-    cells = table.read(wanted)
+    parts = table.parts() if needs.is_log else [table]
+    cells, exports = overlap.read_parts(parts, wanted, f"the rest of {table.name}")
+    for note in [note for part in parts for note in part.notes]:
+        table.note(note)
+    order_id = table.lookup(needs.order_id) if needs.order_id else None
 
     def typed(name: str) -> pa.Array:
         role = needs.role(name)
@@ -49,7 +63,7 @@ def stage(reader: TypedReader, needs: Needs, path: Path) -> None:
         if kind == "date":
             moments = reader.moments(name, cells[name])
             if role == "times":
-                reader.require_dates(name, moments)
+                reader.require_dates(name, moments, needed=_starts_order(cells[order_id]) if order_id else True)
             return dates.local_days(moments) if dates.are_whole_days(moments) else moments
         if kind == "category":
             return codes.plain(reader.categories(name, cells[name]))
@@ -60,10 +74,29 @@ def stage(reader: TypedReader, needs: Needs, path: Path) -> None:
         return pc.not_equal(numbers, 0) if kind == "flag" else _whole_if_possible(numbers)
 
     columns = dict(zip(wanted, in_threads(typed, wanted), strict=True))
-    if needs.in_order:
-        columns[POSITION] = pa.arange(0, len(cells))
+    rows = pa.table(columns)
+    if needs.in_order or needs.order_id:
+        rows = rows.append_column(POSITION, pa.arange(0, len(cells)))
+    if len(parts) > 1:
+        is_repeat = overlap.repeats(exports, chain(columns.values(), overlap.other_columns(parts, wanted)))
+        if is_repeat.any():
+            rows = rows.filter(~is_repeat)
+            table.note(f"{table.name}: its files overlap. {is_repeat.sum():,} rows that came again were counted once.")
+    how_read = json.dumps({"notes": table.notes, "date_orders": reader.date_orders})
     with atomic_file(path) as draft:
-        pq.write_table(pa.table(columns), draft, row_group_size=122_880)
+        pq.write_table(rows.replace_schema_metadata({_HOW_READ: how_read}), draft, row_group_size=122_880)
+
+
+def recall_reading(path: Path, table: Table) -> None:
+    """Give the table that stands for a staged file what was learnt in reading the original, however long ago."""
+    how_read = json.loads(pq.read_schema(path).metadata[_HOW_READ])
+    table.notes, table.date_orders = how_read["notes"], how_read["date_orders"]
+
+
+def _starts_order(order_ids: codes.Cells) -> pa.Array:
+    ids = codes.as_text(order_ids)
+    above = pa.concat_arrays([pa.nulls(1, ids.type), ids])[: len(ids)]
+    return pc.not_equal(ids, above).fill_null(True)
 
 
 def _whole_if_possible(numbers: pa.Array) -> pa.Array:
