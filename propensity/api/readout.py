@@ -4,12 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from propensity.api.results import ExperimentReadout, Readout
+from propensity.campaign.buyers import listed_buyers, logged_buyers
 from propensity.campaign.experiment import read_experiment
 from propensity.campaign.readout import read_out
-from propensity.reporting.campaign import readout_verdict, write_readout_report
 from propensity.reporting.pages import write_index
+from propensity.reporting.readout import readout_verdict, write_readout_report
 from propensity.specs.errors import InputError
-from propensity.specs.source import Place
 from propensity.store.layout import Layout
 from propensity.store.ledger import Ledger
 from propensity.tables.files import open_files
@@ -20,17 +20,17 @@ from propensity.warehouse.warehouse import Warehouse
 
 def read_campaign(root: Path, name: str, outcomes: CandidateSource, progress: Callable[[str], None]) -> Readout:
     layout = Layout(root)
-    campaign = Ledger(layout).committed(name)
-    if campaign is None:
-        raise InputError(
-            f'The campaign "{name}" is not committed, so nobody is known to have been contacted. Run it with --commit.'
-        )
+    campaign = Ledger(layout).require(name)
     progress("reading the outcomes")
     with Warehouse(layout) as warehouse:
-        figures = read_out(warehouse, campaign)
-    report = write_readout_report(layout, campaign.record.campaign, figures)
+        if outcomes.table:
+            buyers = listed_buyers(warehouse, campaign, _reader(root, outcomes, layout.company.timezone))
+        else:
+            buyers = logged_buyers(warehouse, campaign)
+        figures = read_out(warehouse, campaign, buyers)
+    report = write_readout_report(layout, campaign.record, figures)
     write_index(layout)
-    return Readout(campaign=name, verdict=readout_verdict(figures), report=report, **vars(figures))
+    return Readout(campaign=name, verdict=readout_verdict(campaign.record, figures), report=report, **vars(figures))
 
 
 def read_table(
@@ -38,5 +38,9 @@ def read_table(
 ) -> ExperimentReadout:
     if who.table is None or arm is None or control is None or outcome is None:
         raise InputError("Name a campaign, or give all of --table FILE --arm COLUMN --control VALUE --outcome COLUMN.")
-    place = Place.model_construct(path=str(who.table), **who.dialect.model_dump(exclude_unset=True))
-    return ExperimentReadout(**read_experiment(TypedReader(open_files(place, root), place), arm, control, outcome))
+    return ExperimentReadout(**read_experiment(_reader(root, who), arm, control, outcome, stratum))
+
+
+def _reader(root: Path, source: CandidateSource, timezone: str = "UTC") -> TypedReader:
+    place = source.file_source()
+    return TypedReader(open_files(place, root), place, timezone)

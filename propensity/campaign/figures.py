@@ -1,7 +1,7 @@
 """The figures of a readout, under the keys that its JSON has, and the conclusions drawn from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 from propensity.evaluation.experiments import FEWEST_RESPONSES, holm
@@ -10,6 +10,8 @@ SIGNIFICANCE = 0.05
 # Arms whose sizes are less likely than this did not come from the planned draw.
 MISMATCH = 0.001
 TOO_FEW = "too few to tell"
+WORKED = "it worked"
+NOT_SENT = "not seen to be sent"
 
 
 class ArmComparison(TypedDict, total=False):
@@ -63,14 +65,15 @@ class OpenWindow(TypedDict):
 
 @dataclass
 class CampaignFigures:
-    """A campaign's results. `overall` waits until every product's window has closed."""
+    """A campaign's results. `overall` and `channels` wait until every product's window has closed."""
 
     ready: bool
-    come_back_on: str | None
     waiting: dict[str, OpenWindow]
-    products: dict[str, ProductFigures]
-    overall: ArmComparison | None
     warnings: list[str]
+    come_back_on: str | None = None
+    products: dict[str, ProductFigures] = field(default_factory=dict)
+    channels: dict[str, ArmComparison] = field(default_factory=dict)
+    overall: ArmComparison | None = None
 
 
 def uplift_figures(difference: dict[str, float]) -> ArmComparison:
@@ -97,4 +100,4 @@ def _conclusion(figures: ArmComparison) -> str:
         return TOO_FEW
     if figures["p_adjusted"] >= SIGNIFICANCE:
         return "no clear effect"
-    return "it worked" if uplift > 0 else "it did harm"
+    return WORKED if uplift > 0 else "it did harm"

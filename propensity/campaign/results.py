@@ -29,6 +29,7 @@ class Readout:
     waiting: dict[str, dict[str, str]]  # products whose windows are still open
     overall: dict[str, Any] | None
     products: dict[str, dict[str, Any]]
+    channels: dict[str, dict[str, Any]]  # each over all products
     warnings: list[str]
     report: Path
 

@@ -18,17 +18,22 @@ app = typer.Typer()
 def readout(
     context: typer.Context,
     name: Annotated[str | None, typer.Argument(metavar="[CAMPAIGN]")] = None,
+    outcomes: Annotated[Path | None, typer.Option(metavar="FILE", help="Who bought, with no purchase log.")] = None,
     table: Annotated[Path | None, typer.Option(metavar="FILE", help="An experiment run elsewhere.")] = None,
     arm: Annotated[str | None, column("Each row's group.")] = None,
     control: Annotated[str | None, typer.Option(metavar="VALUE", help="The group that got nothing.")] = None,
     outcome: Annotated[str | None, column("Yes or no, or money.")] = None,
+    stratum: Annotated[str | None, column("Compare within each wave or segment.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """What a campaign achieved against its control group."""
-    if name and not table:
-        run(context, lambda workspace: workspace.readout(name), show_readout)
+    given = {"arm": arm, "control": control, "outcome": outcome, "stratum": stratum}
+    if (name or outcomes) and (table or any(given.values())):
+        raise typer.BadParameter("Give either a campaign, perhaps with --outcomes, or --table with its columns.")
+    if name:
+        run(context, lambda workspace: workspace.readout(name, outcomes=outcomes, **dialect(context)), show_readout)
     else:
-        given = {"arm": arm, "control": control, "outcome": outcome, **dialect(context)}
+        given |= dialect(context)
         run(context, lambda workspace: workspace.read_experiment(table, **given), show_experiment)
 
 
@@ -43,6 +48,9 @@ def show_readout(result: results.Readout) -> None:
     typer.secho(result.verdict, bold=True)
     for name, figures in result.products.items():
         typer.echo(f"  {name}: {_difference(figures)}")
+    if len(result.channels) > 1:
+        for name, figures in result.channels.items():
+            typer.echo(f"  by {name}: {_difference(figures)}")
     notes(result.warnings)
     typer.echo(f"Report: {near(result.report)}")
 
