@@ -1,6 +1,7 @@
 """Random-looking numbers that depend on the customer and the purpose, and on nothing else."""
 
 import hashlib
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -81,5 +82,6 @@ def row_digests(table: pa.Table) -> NDArray[np.uint64]:
     return total
 
 
+@lru_cache(maxsize=2**16)  # each batch of a file has much the same levels
 def _digest(text: str) -> np.uint64:
     return np.uint64(int.from_bytes(hashlib.md5(text.encode(), usedforsecurity=False).digest()[:8]))

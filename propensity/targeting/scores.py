@@ -29,8 +29,8 @@ UNSELECTED = "left off in the file of scores"
 FURTHER_ROWS = "further rows of the same customer"
 
 
-def _spread(values: NDArray[Any], count: int) -> NDArray[Any]:
-    return values[np.arange(min(count, len(values))) * len(values) // max(min(count, len(values)), 1)]
+def _evenly(rows: int, count: int) -> NDArray[np.int64]:
+    return np.linspace(0, rows, min(count, rows), endpoint=False, dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,10 @@ class InputCounts:
     def __add__(self, other: Self) -> "InputCounts":
         rows, samples = self.rows + other.rows, self.samples | other.samples
         for name in self.samples.keys() & other.samples.keys():
-            shares = (_spread(side.samples[name], SAMPLED_ROWS * side.rows // max(rows, 1)) for side in (self, other))
+            shares = (
+                side.samples[name][_evenly(len(side.samples[name]), SAMPLED_ROWS * side.rows // max(rows, 1))]
+                for side in (self, other)
+            )
             samples[name] = np.concatenate(list(shares))
         return InputCounts(rows, self.new_categories + other.new_categories, self.empty + other.empty, samples)
 
@@ -117,9 +120,10 @@ def predict(cut_model: CutModel, batch: Batch) -> PartScores:
     model = cut_model.model
     bins, new_categories = encode(model.features, batch.features, batch.days, later=model.channel)
     inputs = InputCounts(len(batch.rows), Counter(new_categories))
+    sampled = pa.array(_evenly(inputs.rows, SAMPLED_ROWS))
     for feature, span in zip(model.features, spans(model.features).values(), strict=True):
         if feature.known_range:
-            inputs.samples[feature.name] = _spread(floats(batch.features[feature.name]), SAMPLED_ROWS)
+            inputs.samples[feature.name] = floats(batch.features[feature.name].take(sampled))
         if feature.empty_share >= SPARSE_SHARE:
             continue
         if feature.kind != "category":

@@ -32,7 +32,9 @@ class Tally:
     @classmethod
     def of(cls, verdicts: Verdicts) -> Self:
         has_score, furthest = ~np.isnan(verdicts.scores.probabilities), verdicts.furthest
-        everyone = np.bincount(furthest, minlength=PERMITTED + 1)
+        stopped = furthest[furthest != PERMITTED]
+        everyone = np.bincount(stopped, minlength=PERMITTED + 1)
+        everyone[PERMITTED] = len(furthest) - len(stopped)
         unscored = np.bincount(furthest[~has_score.any(axis=0)], minlength=PERMITTED + 1)
         counts = (np.count_nonzero(mask) for mask in (has_score, verdicts.inside & has_score, verdicts.selected))
         scores, inside, selected = map(int, counts)

@@ -23,6 +23,7 @@ from propensity.targeting.tally import Tally
 
 SCORE_COLUMNS = ("product", "channel", "probability", "selected")
 VERDICT_COLUMNS = ("inside_cutoff", "left_off")
+_NEVER_EMPTY = ("product", "probability", "selected", "inside_cutoff")
 
 
 def constant(text: str, rows: int) -> pa.Array:
@@ -54,7 +55,10 @@ def _table(ids: pa.Table, product: str, verdicts: Verdicts, with_uplift: bool) -
         columns["left_off"] = pa.nulls(len(codes), pa.dictionary(pa.int8(), pa.string()))
     else:
         columns["left_off"] = pa.DictionaryArray.from_arrays(codes, RULE_NAMES, mask=is_permitted, safe=False)
-    return pa.table([*ids.columns, *columns.values()], [*ids.column_names, *columns])
+    table = pa.table([*ids.columns, *columns.values()], [*ids.column_names, *columns])
+    # Parquet writes a column much sooner if it cannot be empty.
+    fields = [field.with_nullable(field.name not in _NEVER_EMPTY) for field in table.schema]
+    return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
 
 
 def _tables(judge: Judge, id_names: list[str], with_uplift: bool, part: Part) -> tuple[list[pa.Table], list[Tally]]:
