@@ -139,21 +139,17 @@ class LogDatasets:
 
     def add_past(self, key: str, name: str, product: Product, labels: Labels, before: int) -> None:
         """Like `add` with `before`, from labels that several periods share."""
+        labels = replace(labels, through=min(labels.through, before - 1))
         self._draw_to_train(key, self._split(name, product, labels, f"closes < {before}", before))
 
-    def add_outcomes(self, key: str, trained_on: str, first: int, last: int) -> Spine:
+    def add_outcomes(self, key: str, trained_on: str, labels: Labels, first: int, last: int) -> Spine:
         """A sample of the rows of these days, with the features of the dataset that has the key `trained_on`."""
         past = self._drawn[trained_on].labelled
         product = past.product.model_copy(update={"split": Split()})
-        labelled = self._split(past.name, product, past.labels, f"day BETWEEN {first} AND {last}", None)
+        labelled = self._split(past.name, product, labels, f"day BETWEEN {first} AND {last}", None)
         self._drawn[key] = Drawn(replace(labelled, features=past.features), keep_sample(self._engine, labelled.rows))
         self._engine.drop(labelled.rows.relation)
         return Spine(self._drawn[key].sample, labelled.days)
-
-    def forget(self, *keys: str) -> None:
-        """Join no features for these after all."""
-        for key in keys:
-            self._drawn.pop(key, None)
 
     def outcomes_through(self, key: str) -> int:
         return self._drawn[key].labelled.outcomes_through
@@ -192,7 +188,8 @@ class LogDatasets:
         day = self._list_day(labelled)
         if not (days == day).any():
             return None
-        everyone = self._engine.count(f"({self._customers.on_days(labelled.product, [day], scoring=True)}) AS c")
+        customers = self._customers.on_days(labelled.product, [day], scoring=labelled.before is None)
+        everyone = self._engine.count(f"({customers}) AS c")
         eligible = features.filter(days == day)
         return NextCustomers(eligible, day, round(int((days == day).sum()) * max(everyone / AUDIENCE, 1)))
 
