@@ -50,6 +50,7 @@ class TableRows:
     notes: list[str]
     mixes: dict[str, dict[str, float]] = field(default_factory=dict)
     holders: Holders | None = None
+    date_orders: dict[str, str] = field(default_factory=dict)
 
 
 def find_roles(table: Table, spec: LabelledTable, product: Product, where: str) -> Roles:
@@ -103,7 +104,7 @@ def read_table_rows(reader: TypedReader, spec: LabelledTable, product: Product, 
         notes.append(f"{nameless:,} rows have no id. They were used, each as a customer of its own.")
     times = days.to_numpy().astype(np.int32) if days else np.arange(len(ids)) if spec.ordered else None
     rows = _identify(customer_keys(ids) if roles.id else None, features, labels.to_numpy(zero_copy_only=False), times)
-    return TableRows(roles, rows, ids, features, kinds, counts, notes)
+    return TableRows(roles, rows, ids, features, kinds, counts, notes, date_orders=reader.date_orders)
 
 
 def contact_days(
@@ -203,6 +204,7 @@ def table_dataset(engine: Engine, table: TableRows, product: Product, where: str
         if "day" in table.rows.column_names and not table.roles.date
         else None,
         dated=table.roles.date is not None,
+        date_orders=table.date_orders,
         notes=[*table.notes, *split_notes(rows, "day" in table.rows.column_names)],
     )
 

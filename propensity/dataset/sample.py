@@ -109,6 +109,7 @@ class Dataset:
     recall_is_verified: bool = True
     since: int | None = None  # rows before this day were left out, because who buys had changed
     dated: bool = False  # date features are ages
+    date_orders: dict[str, str] = field(default_factory=dict)  # see Model
     mixes: dict[str, dict[str, float]] = field(default_factory=dict)  # features that are sums of flags
     origins: dict[str, tuple[str, str]] = field(default_factory=dict)  # each feature's table and column
     coverage: dict[str, float] = field(default_factory=dict)  # by feature table: the share of rows that it knew

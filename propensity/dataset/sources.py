@@ -26,14 +26,18 @@ def labelled_table(layout: Layout, product: Product) -> LabelledTable:
     )
 
 
-def open_reader(warehouse: Warehouse, source: Source, texts: list[str]) -> TypedReader:
+def open_reader(
+    warehouse: Warehouse, source: Source, texts: list[str], date_orders: dict[str, str] | None = None
+) -> TypedReader:
     """A source's rows in their own order. `texts` are the columns to keep exactly as they are written."""
     if source.is_plain_file:
         return TypedReader(open_files(source, warehouse.layout.root), source, warehouse.company.timezone)
     from propensity.warehouse.staging import Needs
 
     present = set(map(str.lower, warehouse.sources.header(source)))
-    needs = Needs([name for name in texts if name.lower() in present], others=None, in_order=True)
+    needs = Needs(
+        [name for name in texts if name.lower() in present], others=None, in_order=True, date_orders=date_orders or {}
+    )
     return TypedReader(warehouse.sources.open(source, needs), source, warehouse.company.timezone)
 
 

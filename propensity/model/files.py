@@ -43,6 +43,7 @@ def save(folder: Path, model: Model, evidence: Evidence) -> None:
             "predicts_uplift",
             "customers",
             "dated",
+            "date_orders",
             "knows_blank_channel",
             "origins",
             "coverage",

@@ -39,6 +39,8 @@ class Model:
     origins: dict[str, list[str]]
     coverage: dict[str, float]  # by feature table, the share of the training rows that it knew
     movement: Movement = field(default_factory=Movement)
+    # By column: whether the training table had the day or the month first. It settles a file that does not show which.
+    date_orders: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def channel_feature(self) -> Feature | None:

@@ -213,6 +213,7 @@ def _finish(
         predicts_uplift=False,
         customers=dataset.customers,
         dated=dataset.dated,
+        date_orders=dataset.date_orders,
         knows_blank_channel=bool(dataset.channel and dataset.features[dataset.channel].null_count),
         origins={name: list(dataset.origins[name]) for name in names if name in dataset.origins},
         coverage=dataset.coverage,

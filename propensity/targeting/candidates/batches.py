@@ -48,6 +48,7 @@ class BatchReader:
 
     def __post_init__(self) -> None:
         table, model = self.reader.table, self.model
+        self.reader.assume_date_orders(model.date_orders)
         needed = list(
             {name: 0 for feature in model.features for name in feature.mix or [feature.name] if name != model.channel}
         )

@@ -230,7 +230,8 @@ def open_batches(
     ids, date_column = id_and_date(warehouse, product)
     if source.table is None:  # a table of who owns what is its own audience
         return BatchReader(open_reader(warehouse, labelled_table(warehouse.layout, product), [*ids, *keep]), model, ids)
-    reader = open_reader(warehouse, as_in_training(warehouse, source.file_source(), product), [*ids, *keep])
+    file = as_in_training(warehouse, source.file_source(), product)
+    reader = open_reader(warehouse, file, [*ids, *keep], model.date_orders)
     return BatchReader(reader, model, ids, date_column, source.day)
 
 
