@@ -34,4 +34,6 @@ def check(root: Path, wanted: tuple[str, ...], given_day: str | date | None, pro
             if not (day and Versions(layout, name).champion()):
                 with findings.about(name):
                     check_training_rows(warehouse, findings, name, product)
+        for note in warehouse.sources.notes:
+            findings.add("ok", "the sources", note)
     return Check(findings.items)

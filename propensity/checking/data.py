@@ -65,6 +65,8 @@ def _check_partitions(findings: CheckFindings, table: Snapshots, day: date) -> N
 def check_training_rows(warehouse: Warehouse, findings: CheckFindings, name: str, product: Product) -> None:
     if product.table:
         rows = table_rows(warehouse, name, product)
+        for note in rows.notes:
+            findings.add("ok", name, note)
         splits = table_dataset(warehouse.local, rows, product, warehouse.layout.where(name)).splits
     else:
         logs = LogDatasets(warehouse)

@@ -12,6 +12,7 @@ from propensity.dataset.from_table import TableRows
 from propensity.dataset.sample import Holders, NextCustomers
 from propensity.specs.errors import InputError
 from propensity.specs.product import Product
+from propensity.tables import codes
 from propensity.tables.table import name_key
 
 AFFINITY = "affinity_ease"
@@ -25,13 +26,20 @@ def mixed(flags: list[NDArray[np.float32]], weights: list[float]) -> pa.Array:
     return pa.array(total, pa.float32(), mask=~owned.any(axis=0) if len(flags) > 1 else None)
 
 
+def _owners(table: TableRows, name: str, where: str) -> NDArray[np.bool_]:
+    if table.kinds[name] in ("number", "flag"):
+        return np.asarray(table.features[name].to_numpy() > 0)
+    words = codes.code_keys(table.features[name])  # such as S and N, which elsewhere are categories
+    if not pc.all(codes.is_among(words.drop_null(), codes.YES + codes.NO)).as_py():
+        raise InputError(f'{where}: the column "{name}" of `holdings:` should hold only 0 and 1, or yes and no.')
+    return np.asarray(codes.is_among(words, codes.YES))
+
+
 def hide_one(table: TableRows, others: list[str], product: Product, where: str) -> TableRows:
     """An owner gives one row, with this product hidden. Anyone else gives a row for each product that they own."""
     wanted = {name_key(name) for name in others}
     flags = [name for name in table.kinds if name_key(name) in wanted]
-    if odd := [name for name in flags if table.kinds[name] not in ("number", "flag")]:
-        raise InputError(f'{where}: the column "{odd[0]}" of `holdings:` should hold only 0 and 1, or yes and no.')
-    owned = np.array([table.features[name].to_numpy() > 0 for name in flags]).reshape(len(flags), len(table.rows))
+    owned = np.array([_owners(table, name, where) for name in flags]).reshape(len(flags), len(table.rows))
     owners = table.rows["label"].to_numpy()
     keys = table.rows["customer"]
     hidden, rows = np.nonzero(np.vstack([owned & ~owners, owners]))
