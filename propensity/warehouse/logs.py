@@ -116,7 +116,9 @@ def read_log(
     texts = [*ids, *coded.values(), *([basket] if basket else [])]
     times = {"time": time} | ({"until": until} if until else {})
     others = None if distinct else list(counted.values())
-    needs = Needs(texts, list(times.values()), others=others, is_log=True, order_id=basket, of_order=[*ids, time])
+    needs = Needs(
+        texts, [time], [until] if until else [], others=others, is_log=True, order_id=basket, of_order=[*ids, time]
+    )
     relation = sources.open(source, needs)
     named = {**times, **coded, **counted}
     selects = [f"{relation.key(ids, 'the customer id')} AS customer"]
