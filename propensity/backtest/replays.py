@@ -13,7 +13,7 @@ from propensity.audience.conditions import rule_inputs
 from propensity.backtest.periods import LONGEST_PAUSE, Period, dated_periods, ordered_periods
 from propensity.dataset.from_logs import LogDatasets
 from propensity.dataset.from_table import feature_column, split_table, table_dataset
-from propensity.dataset.labels import Labels
+from propensity.dataset.labels import Labels, response_days
 from propensity.dataset.sample import Dataset, Sample, fetch_sample, keep_sample
 from propensity.dataset.sources import labelled_table
 from propensity.dataset.table_history import TableHistory
@@ -103,7 +103,9 @@ def _log_periods(warehouse: Warehouse, name: str, product: Product, labels: Labe
     next_day = labels.through + 1 + LONGEST_PAUSE  # a product with no contacts has one day in each month
     if product.contacts:
         contacts = warehouse.log(product.contacts)
-        closes = "until_day" if "until_day" in contacts.columns else f"day + {labels.last_window_day}"
+        closes = f"day + {response_days(product)}"
+        if "until_day" in contacts.columns:
+            closes = f"COALESCE(until_day, {closes})"
         still_open = f"{contacts.about(product_keys(name, product))} AND {closes} > {labels.through}"
         first_open = engine.rows(f"SELECT MIN(day) AS day FROM {contacts.relation} WHERE {still_open}")[0][0]
         next_day = min(first_open or next_day, labels.through + 1)
@@ -170,6 +172,8 @@ def table_replays(warehouse: Warehouse, name: str, product: Product, count: int,
         in_period = replace(table, rows=table.rows.filter(history.times[positions] >= period.first))
         split = split_table(warehouse.local, in_period, product.model_copy(update={"split": Split()}), where)
         sample, sampled = fetch_sample(warehouse.local, f"SELECT * FROM {keep_sample(warehouse.local, split)}", split)
+        if "weight" in sampled.column_names:
+            sample = replace(sample, weights=sample.weights * sampled["weight"].to_numpy())
         chosen = positions[sampled["position"].to_numpy()]
         days = history.times[chosen].astype(np.int32) if history.roles.date else None
         return Outcomes(sample, history.reader(chosen), days, {text: rule_scores[text][chosen] for text in rules})

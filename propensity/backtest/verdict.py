@@ -76,6 +76,7 @@ def verdict(product: ProductBacktest) -> str:
     rival = max(overall.rules, key=lambda rule: rule.sales)
     has_both = all(len(period.simple_rule_columns) == 2 for period in product.periods)
     names = {RANDOM: "A random list", SIMPLE_RULE: "The recency and frequency rule" if has_both else "A simple rule"}
+    rival_name = names.get(rival.name, f'Your rule "{rival.name}"')
     endings = {
         "better": "the model did better",
         "worse": "the model did worse",
@@ -83,6 +84,6 @@ def verdict(product: ProductBacktest) -> str:
     }
     return (
         f"Lists of {percent(overall.messages / overall.rows)} of the customers kept {percent(overall.model.recall)} of "
-        f"the sales. {names.get(rival.name, f'Your rule `{rival.name}`')} kept {percent(rival.recall)} at the same "
+        f"the sales. {rival_name} kept {percent(rival.recall)} at the same "
         f"size: {endings[str(rival.model_is)]}."
     )

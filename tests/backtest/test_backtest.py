@@ -68,7 +68,8 @@ def test_no_period_knows_what_changed_in_it(replayed):
     assert [april["date"], may["date"]] == WAVES[-2:]
     assert april["roc_auc"] > 0.7 > may["roc_auc"]
     assert may["rules"]["mood"]["recall"] > may["recall"]
-    assert "`mood`" in replayed[1]["verdict"] or "`interest`" in replayed[1]["verdict"]
+    strongest = max(may["rules"], key=lambda rule: april["rules"][rule]["sales"] + may["rules"][rule]["sales"])
+    assert f'Your rule "{strongest}" kept' in replayed[1]["verdict"]
 
 
 def test_a_rule_is_judged_at_the_size_of_the_models_list(replayed):
