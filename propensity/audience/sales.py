@@ -1,5 +1,6 @@
 """A product's sales, and who owns it."""
 
+from propensity.audience.part_refunds import keep_after_part_refunds
 from propensity.specs.product import NEVER, Product
 from propensity.warehouse.logs import DAY, Log
 
@@ -10,31 +11,41 @@ _NOT_REFUNDED = 2**62
 
 
 def keep_sales(log: Log, product_keys: list[str], timed: bool = False) -> str:
-    """A relation of customer, day, t and refunded. Those two are instants if `timed`, and otherwise midnights.
+    """A relation of customer, day, t, refunded and, if the log has it, campaign. Times are midnights unless `timed`.
 
     A refund cancels the latest earlier sale of the same amount that is not cancelled yet, as brackets pair up.
+    Refunds that are left over cancel a sale when they add up to it.
     """
+    engine = log.engine
     clock = "moment" if timed else f"CAST(day AS BIGINT) * {DAY}"
+    copied = ["customer", "day", *(["campaign"] if "campaign" in log.columns else [])]
+    selects = ", ".join(copied)
     rows = f"FROM {log.relation} WHERE {log.about(product_keys)}"
     if "amount" not in log.columns:
-        return log.engine.keep("sales", f"SELECT customer, day, {clock} AS t, {_NOT_REFUNDED} AS refunded {rows}")
+        return engine.keep("sales", f"SELECT {selects}, {clock} AS t, {_NOT_REFUNDED} AS refunded {rows}")
+    order = ", ".join(["moment", "step DESC", *copied[2:]])
+    pairs = f"(PARTITION BY customer, price, depth ORDER BY {order})"
     query = f"""
         WITH lines AS (
-            SELECT customer, day, moment, {clock} AS t, COALESCE(ROUND(ABS(amount), 4), -1) AS price,
+            SELECT {selects}, moment, {clock} AS t, COALESCE(ROUND(ABS(amount), 4), -1) AS price,
                 CASE WHEN amount < 0 THEN -1 ELSE 1 END AS step {rows}
         ), refunds AS (SELECT DISTINCT customer, price FROM lines WHERE step < 0),
         nested AS (
-            SELECT l.*, SUM(step) OVER (PARTITION BY l.customer, l.price ORDER BY moment, step DESC ROWS UNBOUNDED PRECEDING)
+            SELECT l.*, SUM(step) OVER (PARTITION BY l.customer, l.price ORDER BY {order} ROWS UNBOUNDED PRECEDING)
                 + CASE WHEN step < 0 THEN 1 ELSE 0 END AS depth
             FROM lines AS l SEMI JOIN refunds AS r ON l.customer = r.customer AND l.price = r.price
-        ), paired AS (
-            SELECT *, LEAD(t) OVER (PARTITION BY customer, price, depth ORDER BY moment, step DESC) AS refunded FROM nested
-        )
-        SELECT customer, day, t, COALESCE(refunded, {_NOT_REFUNDED}) AS refunded FROM paired WHERE step > 0
+        ), paired AS (SELECT *, LEAD(t) OVER {pairs} AS refunded, LAG(t) OVER {pairs} AS sold FROM nested)
+        SELECT {selects}, moment, t, price, step, COALESCE(refunded, {_NOT_REFUNDED}) AS refunded FROM paired
+        WHERE step > 0 OR sold IS NULL
         UNION ALL
-        SELECT customer, day, t, {_NOT_REFUNDED} AS refunded
+        SELECT {selects}, moment, t, price, step, {_NOT_REFUNDED} AS refunded
         FROM lines AS l ANTI JOIN refunds AS r ON l.customer = r.customer AND l.price = r.price"""
-    return log.engine.keep("sales", query)
+    lines = engine.keep("sales", query)
+    if not engine.count(f"{lines} WHERE step < 0"):
+        return lines
+    sales = keep_after_part_refunds(engine, lines, [*copied, "t"])
+    engine.drop(lines)
+    return sales
 
 
 def owns(product: Product, opens: str) -> str:

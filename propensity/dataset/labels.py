@@ -9,10 +9,11 @@ from propensity.audience.conditions import evaluate_rules
 from propensity.audience.population import CustomerBase
 from propensity.audience.sales import keep_sales, owns, repeat_share
 from propensity.dataset.from_ledger import experiment_log
-from propensity.dataset.windows import keep_first_contacts
+from propensity.dataset.windows import Windows, contact_rows, keep_credited, keep_first_contacts
 from propensity.engines.base import Engine
 from propensity.engines.expressions import Expression
-from propensity.specs.product import Product
+from propensity.specs.errors import InputError, listing
+from propensity.specs.product import NEVER, Product
 from propensity.warehouse.feature_source import Spine
 from propensity.warehouse.logs import DAY, Log, day_date, day_number
 from propensity.warehouse.warehouse import Warehouse, product_keys
@@ -24,10 +25,9 @@ CONTACT_RESPONSE_DAYS, MONTHLY_RESPONSE_DAYS = 14, 30
 class Labels:
     """A product's labelled rows, and what became of every contact and purchase."""
 
-    relation: (
-        str  # customer, day, channel, label, closes (its window's last day), within (tells a customer's rows apart)
-    )
-    last_window_day: int  # counted from the row's day
+    # customer, day, channel, label, closes (its window's last day) and within (tells one customer's rows apart)
+    relation: str
+    last_window_day: str  # SQL on that relation, counted from the row's day
     reconciliation: dict[str, dict[str, int]]
     repeat_share: float
     through: int  # the last day whose purchases count
@@ -84,29 +84,35 @@ def label_rows(
         purchases = _earlier(purchases, before)
         contacts = contacts and _earlier(contacts, before)
     through = min(complete_through(warehouse, product), (before or 10**6) - 1)
-    # Unless both logs have times, nobody can say which came first within a day, and whole days are compared.
-    timed = bool(contacts and contacts.has_times and purchases.has_times)
-    sales = keep_sales(purchases, keys, timed)
-    midnight = f"CAST(day AS BIGINT) * {DAY}"
     if contacts:
-        opens, closes, last_window_day = f"s.t + {int(timed)}", f"s.t + {days * DAY}", days
-        channel = "channel" if "channel" in contacts.columns else "CAST(NULL AS VARCHAR)"
-        selects = f"customer, {'moment' if timed else midnight} AS t, day, {channel} AS channel"
-        funnel = _Funnel(engine, f"SELECT {selects} FROM {contacts.relation} WHERE {contacts.about(keys)}")
+        if product.objective != "uplift":  # controls have no campaign to name, so there every purchase counts
+            _check_campaigns(contacts, purchases, warehouse.layout.where(name))
+        windows = Windows.after(contacts, purchases, days)
+        funnel = _Funnel(engine, contact_rows(contacts, keys, windows, days))
         funnel.lost = _others(contacts, funnel.rows)
     else:
-        opens, closes, last_window_day = "s.t", f"s.t + {days * DAY - 1}", days - 1
-        population = customers.on_days(product, _month_starts(first_day, through - last_window_day), scoring=False)
-        funnel = _Funnel(
-            engine, f"SELECT customer, {midnight} AS t, day, CAST(NULL AS VARCHAR) AS channel FROM ({population}) AS p"
-        )
+        windows = Windows.monthly(days)
+        population = customers.on_days(product, _month_starts(first_day, through - days + 1), scoring=False)
+        selects = f"customer, CAST(day AS BIGINT) * {DAY} AS t, day, CAST(NULL AS VARCHAR) AS channel"
+        funnel = _Funnel(engine, f"SELECT {selects} FROM ({population}) AS p")
+    sales = keep_sales(purchases, keys, windows.timed)
 
+    if windows.differ:
+        funnel.narrow("sent after its last day", f"SELECT * FROM {funnel.relation} WHERE last_day >= 0")
     funnel.narrow(
-        "to an owner", f"SELECT s.* FROM {funnel.relation} AS s ANTI JOIN {sales} AS p ON {owns(product, opens)}"
+        "to an owner",
+        f"SELECT s.* FROM {funnel.relation} AS s ANTI JOIN {sales} AS p ON {owns(product, windows.opens)}",
     )
     if contacts:
-        funnel.move("a reminder inside an open window", keep_first_contacts(engine, funnel.relation, days * DAY))
-        funnel.narrow("window not closed yet", f"SELECT * FROM {funnel.relation} WHERE day + {days} <= {through}")
+        funnel.move("a reminder inside an open window", keep_first_contacts(engine, funnel.relation, windows))
+        if windows.by_campaign:
+            # While the windows that are still open can take their share, so that later data changes no label.
+            credited_sales = keep_credited(engine, sales, funnel.relation, windows)
+            engine.drop(sales)
+            sales = credited_sales
+        funnel.narrow(
+            "window not closed yet", f"SELECT * FROM {funnel.relation} WHERE day + {windows.last_day} <= {through}"
+        )
         funnel.narrow("not a customer that day", customers.among(funnel.relation, days_of(engine, funnel.relation)))
     if product.eligible:
         rule = Expression(product.eligible, f"{warehouse.layout.where(name)}: eligible")
@@ -114,48 +120,72 @@ def label_rows(
         judged = evaluate_rules(
             warehouse, Spine(funnel.relation, days_of(engine, funnel.relation)), {"ok": rule}, feature_sources
         )
-        funnel.narrow("not eligible", f"SELECT customer, t, day, channel FROM {judged} WHERE ok")
+        funnel.narrow("not eligible", f"SELECT {windows.columns} FROM {judged} WHERE ok")
         engine.drop(judged)
 
-    inside = f"p.customer = s.customer AND p.t >= {opens} AND p.t <= {closes}"
-    stands = f"{inside} AND p.refunded > {closes}"
-    responses = engine.keep(
-        "responses",
-        f"SELECT s.customer, s.t, MIN(p.t) AS bought FROM {funnel.relation} AS s JOIN {sales} AS p ON {stands} GROUP BY 1, 2",
-    )
-    labelled = engine.keep(
-        "labelled",
-        f"""SELECT s.customer, s.day, s.channel, r.t IS NOT NULL AS label, CAST(s.day AS BIGINT) AS within,
-            s.day + {last_window_day} AS closes
-        FROM {funnel.relation} AS s LEFT JOIN {responses} AS r ON s.customer = r.customer AND s.t = r.t""",
-    )
-    lines, sold, responded = (
-        engine.count(f"{purchases.relation} WHERE {purchases.about(keys)}"),
-        engine.count(sales),
-        engine.count(responses),
-    )
-    in_window, standing = (
-        engine.count(f"{sales} AS p SEMI JOIN {funnel.relation} AS s ON {on}") for on in (inside, stands)
-    )
-    credited = engine.count(f"(SELECT DISTINCT customer, bought FROM {responses}) AS firsts")
+    labelled, responded, outcomes = _match_sales(engine, funnel.relation, sales, windows)
+    lines = engine.count(f"{purchases.relation} WHERE {purchases.about(keys)}")
     reconciliation = {
         "contacts" if contacts else "customer months": {
             **funnel.lost,
             "a row with a response": responded,
             "a row with no response": funnel.rows - responded,
         },
-        "purchases": {
-            **_others(purchases, lines),
-            "a refund": lines - sold,
-            "outside every row's window": sold - in_window,
-            "refunded inside its window": in_window - standing,
-            "a further purchase in the same window": standing - credited,
-            "credited as a response": credited,
-        },
+        "purchases": {**_others(purchases, lines), "a refund": lines - sum(outcomes.values()), **outcomes},
     }
     repeats = repeat_share(purchases, sales)
-    engine.drop(sales, responses, funnel.relation)
-    return Labels(labelled, last_window_day, reconciliation, repeats, through)
+    engine.drop(sales, funnel.relation)
+    return Labels(labelled, "closes - day", reconciliation, repeats, through)
+
+
+def _match_sales(engine: Engine, rows: str, sales: str, windows: Windows) -> tuple[str, int, dict[str, int]]:
+    """The labelled rows, how many of them are responses, and what became of the sales."""
+    conditions = {"outside every row's window": windows.holds_sale}
+    belongs = windows.holds_sale
+    within = "CAST(s.day AS BIGINT)"
+    if windows.by_campaign:
+        belongs = conditions["for another campaign"] = f"{belongs} AND p.campaign = s.campaign"
+        within += f" + {NEVER} * (ROW_NUMBER() OVER (PARTITION BY s.customer, s.day ORDER BY s.t, s.campaign) - 1)"
+    stands = conditions["refunded inside its window"] = f"{belongs} AND p.refunded > {windows.closes}"
+    series = ", ".join(f"s.{column}" for column in windows.series)
+    responses = engine.keep(
+        "responses",
+        f"SELECT {series}, s.t, MIN(p.t) AS bought FROM {rows} AS s JOIN {sales} AS p ON {stands} GROUP BY {series}, s.t",
+    )
+    labelled = engine.keep(
+        "labelled",
+        f"""SELECT s.customer, s.day, s.channel, r.t IS NOT NULL AS label, {within} AS within,
+            s.day + {windows.last_day} AS closes
+        FROM {rows} AS s LEFT JOIN {responses} AS r ON {windows.same_series("r")} AND s.t = r.t""",
+    )
+    outcomes = {}
+    left = engine.count(sales)
+    for heading, condition in conditions.items():
+        outcomes[heading] = left - engine.count(f"{sales} AS p SEMI JOIN {rows} AS s ON {condition}")
+        left -= outcomes[heading]
+    credited = engine.count(f"(SELECT DISTINCT {series}, bought FROM {responses} AS s) AS firsts")
+    outcomes |= {"a further purchase in the same window": left - credited, "credited as a response": credited}
+    responded = engine.count(responses)
+    engine.drop(responses)
+    return labelled, responded, outcomes
+
+
+def _check_campaigns(contacts: Log, purchases: Log, where: str) -> None:
+    """Codes that find no contact would turn every response that has one into none."""
+    if "campaign" not in purchases.columns:
+        return
+    if "campaign" not in contacts.columns:
+        raise InputError(
+            f"{where}: its purchases name a campaign, and its contacts do not. Add `campaign:` under `contacts:`, "
+            "or remove it under `purchases:`."
+        )
+    sent, named = contacts.spellings("campaign"), purchases.spellings("campaign")
+    if sent and named and not sent.keys() & named.keys():
+        raise InputError(
+            f"{where}: no purchase names a campaign that a contact has. {purchases.name} has "
+            f"{listing(text for text, _ in named.values())}, and {contacts.name} has "
+            f"{listing(text for text, _ in sent.values())}. Make them alike with `columns:`."
+        )
 
 
 def _earlier(log: Log, before: int) -> Log:

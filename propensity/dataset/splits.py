@@ -39,9 +39,12 @@ class SplitRows:
 
 
 def assign_splits(
-    engine: Engine, rows: str, spec: Split, where: str, dated: bool, last_window_day: int = 0
+    engine: Engine, rows: str, spec: Split, where: str, dated: bool, last_window_day: str = "0"
 ) -> SplitRows:
-    """`rows` has customer, label and, if `dated`, day. A row whose window reaches the first OOT day is unused."""
+    """`rows` has customer, label and, if `dated`, day. A row whose window reaches the first OOT day is unused.
+
+    `last_window_day` is SQL, counted from the row's day.
+    """
     by_customer = f"CASE WHEN {drawn_below('customer', 'test', spec.test_size)} THEN {TEST} ELSE {TRAIN} END"
 
     def split_by(expression: str) -> SplitRows:

@@ -22,6 +22,8 @@ class Contacts(LogSource):
     """The log of messages sent."""
 
     channel: Text | None = None
+    campaign: Text | None = Field(None, description="With `purchases.campaign`, campaigns may overlap.")
+    until: Text | None = Field(None, description="The last day of this contact's own window.")
 
 
 class Purchases(LogSource):
@@ -29,6 +31,7 @@ class Purchases(LogSource):
 
     amount: Text | None = Field(None, description="A negative amount is a refund.")
     order: Text | None = Field(None, description="With it, frequency counts orders and not lines.")
+    campaign: Text | None = Field(None, description="A purchase that names one is credited to its contact only.")
 
 
 class Ratings(Source):

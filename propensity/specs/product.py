@@ -12,6 +12,7 @@ from propensity.specs.loading import inline
 from propensity.specs.source import Source
 
 NEVER = 100_000  # days
+LONGEST_WINDOW = 3650  # days
 CALIBRATION_METHODS = ("platt", "beta", "isotonic")
 
 
@@ -23,14 +24,20 @@ class LabelledTable(Source):
     id: Text | None = None
     date: Text | None = None
     channel: Text | None = None
+    weight: Text | None = Field(None, description="How many customers a row stands for.")
+    base_rate: Annotated[Share, Field(gt=0, lt=1)] | None = Field(
+        None, description="The true response rate, where non-responders were sampled."
+    )
     ordered: bool = Field(False, description="The rows are in time order, oldest first.")
     other_products: Names = Field([], description="Makes it a table of who owns what; `holdings:` sets it.")
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
-        named = [name.lower() for name in (self.target, self.id, self.date, self.channel) if name]
+        named = [name.lower() for name in (self.target, self.id, self.date, self.channel, self.weight) if name]
         if len(set(named)) < len(named):
-            raise ValueError("uses one column twice. Target, id, date and channel each need their own")
+            raise ValueError("uses one column twice. Target, id, date, channel and weight each need their own")
+        if self.weight and self.base_rate:
+            raise ValueError("has `weight:` and `base_rate:`, which both say how it was sampled. Keep one")
         return self
 
 
@@ -104,7 +111,7 @@ class Product(Spec):
     codes: Names = Field([], description="What the logs call it, if not by its name.")
     contacts: Contacts | None = None
     purchases: Purchases | None = None
-    response_days: Annotated[Count, Field(gt=0, le=3650)] | None = None
+    response_days: Annotated[Count, Field(gt=0, le=LONGEST_WINDOW)] | None = None
     repeat_after_days: Annotated[Annotated[Count, Field(le=NEVER)] | None, BeforeValidator(_never)] = None
     eligible: Text | None = Field(None, description="An SQL condition on customers' columns and features.")
     channels: Names = Field([], description="Those to offer. Left out, all that the data has.")

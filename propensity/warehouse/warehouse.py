@@ -62,14 +62,15 @@ class Warehouse:
         return Sources(self.layout, self.engine)
 
     def log(self, spec: Contacts | Purchases) -> Log:
-        """With `product`; and `channel` for contacts, `amount` and `basket` for purchases, where the spec has them."""
+        """With those that the spec has of `product`, `campaign`, `channel`, `until_day`, `amount` and `basket`."""
         key = _log_key(spec)
         if key not in self._logs:
             read = partial(read_log, self.sources, spec, self.company.customer_id, spec.time)
+            coded = {"product": spec.product, "campaign": spec.campaign}
             self._logs[key] = (
-                read({"product": spec.product, "channel": spec.channel})
+                read(coded | {"channel": spec.channel}, until=spec.until)
                 if isinstance(spec, Contacts)
-                else read({"product": spec.product}, {"amount": spec.amount}, spec.order)
+                else read(coded, {"amount": spec.amount}, spec.order)
             )
         return self._logs[key]
 

@@ -1,13 +1,14 @@
 """Labels and joins on random logs, against the slow reference."""
 
 import random
+from collections import Counter
 from datetime import date, datetime, timedelta
 
 import pandas as pd
 import pytest
 
 from tests import reference
-from tests.support import dataset_of, log_workspace
+from tests.support import dataset_of, log_workspace, save
 
 START = datetime(2025, 1, 1)
 THROUGH = date(2025, 5, 20)
@@ -24,6 +25,22 @@ def random_company(seed):
     purchases = [(draw.choice(customers), moment(), draw.choice([5, 5, 9, 0, -5, -9])) for _ in range(45)]
     # Purchases on the very edges of windows.
     purchases += [(who, at + timedelta(draw.choice([0, 3, 14])), 5) for who, at, _ in draw.sample(contacts, 8)]
+    for who, at, _ in draw.sample(contacts, 8):
+        lines = [
+            (1, 12),
+            *((draw.randrange(1, 5), -part) for part in draw.choice([(8, 4), (4, 4, 4), (1, 8, 4), (8,)])),
+        ]
+        purchases += [(who, at + timedelta(after), amount) for after, amount in lines]
+    contacts += [(who, at, "push") for who, at, _ in draw.sample(contacts, 8)]
+    campaigns = ["a", "b", None] if seed % 5 in (1, 4) else [None]
+    lengths = [-1, 0, 3, 3, 14, 30, None] if seed % 5 in (2, 4) else [None]
+
+    def last_day(at):
+        length = draw.choice(lengths)
+        return None if length is None else at.date() + timedelta(length)
+
+    contacts = [(*contact, draw.choice(campaigns), last_day(contact[1])) for contact in contacts]
+    purchases = [(*purchase, draw.choice(campaigns)) for purchase in purchases]
     weeks = [date(2024, 12, 31) + timedelta(7 * week) for week in range(draw.choice([10, 22]))]
     snapshots = [
         (who, week, draw.randrange(1000)) for week in weeks for who in customers if who == "7" or draw.random() < 0.8
@@ -47,15 +64,19 @@ def dataset_for(folder, contacts, purchases, snapshots, settings, delays, throug
         "schedule": run_day and f"0 6 * * {run_day}",
     }
     repeat = "never" if settings["repeat_after"] is None else settings["repeat_after"]
+    named = {"campaign": "campaign"} if any(contact[3] for contact in contacts) else {}
+    until = {"until": "ends"} if any(contact[4] for contact in contacts) else {}
     workspace = log_workspace(
         folder,
-        contacts,
-        purchases,
+        [],
+        [],
         {"response_days": settings["days"], "repeat_after_days": repeat},
-        {"purchases": {"complete_through": through}, "engine": engine},
+        {"contacts": named | until, "purchases": named | {"complete_through": through}, "engine": engine},
         suffix,
         weekly=(spec, pd.DataFrame(snapshots, columns=["id", "week", "value"])),
     )
+    save(pd.DataFrame(contacts, columns=["id", "at", "channel", "campaign", "ends"]), folder / f"contacts{suffix}")
+    save(pd.DataFrame(purchases, columns=["id", "at", "amount", "campaign"]), folder / f"purchases{suffix}")
     return dataset_of(workspace)
 
 
@@ -64,17 +85,20 @@ def check_against_reference(folder, seed, engine="duckdb"):
     suffix = [".csv", ".parquet"][seed % 2]
     table, result = dataset_for(folder, contacts, purchases, snapshots, settings, delays, THROUGH, suffix, engine)
     expected = reference.labels(contacts, purchases, through=THROUGH, **settings)
-    assert len(table) == len(expected)
+    assert (
+        sorted(zip(table.id, map(date.fromisoformat, table.date), table.channel, table.label, strict=True)) == expected
+    )
     for row in table.itertuples():
         day = date.fromisoformat(row.date)
-        assert (row.channel, row.label) == expected[row.id, day]
         assert (None if pd.isna(row.value) else row.value) == reference.snapshot_value(snapshots, row.id, day, *delays)
         amounts = reference.recent(purchases, row.id, day, 30)
         assert row.all_purchases_count_30d == sum(amount >= 0 for amount in amounts)
         assert row.product_purchases_spend_sum_30d == sum(amounts)
         assert row.all_contacts_count_7d == len(reference.recent(contacts, row.id, day, 7))
         ages = [
-            (day - at.date()).days for who, at, amount in purchases if who == row.id and amount >= 0 and at.date() < day
+            (day - at.date()).days
+            for who, at, amount, _ in purchases
+            if who == row.id and amount >= 0 and at.date() < day
         ]
         assert (None if pd.isna(age := row.all_purchases_days_since_last) else age) == min(ages, default=None)
     counts = result.reconciliation
@@ -98,6 +122,10 @@ def test_appending_later_data_changes_no_earlier_row(tmp_path, seed):
     early, _ = dataset_for(tmp_path / "early", *logs, published, settings, delays, end, ".parquet")
     late, _ = dataset_for(tmp_path / "late", contacts, purchases, snapshots, settings, delays, THROUGH, ".parquet")
     assert 0 < len(early) <= len(late)
-    pd.testing.assert_frame_equal(
-        early.drop(columns="split"), late.drop(columns="split")[: len(early)], check_dtype=False
+    # A long window closes after shorter ones that opened later, so the earlier rows need not come first.
+    early_rows, late_rows = (
+        Counter(map(tuple, table.drop(columns="split").fillna(-1).to_numpy())) for table in (early, late)
     )
+    assert early_rows <= late_rows
+    closed = reference.labels(contacts, purchases, through=end, **settings)
+    assert len(early) == len(closed)
