@@ -28,7 +28,10 @@ def ledger_rows(warehouse: Warehouse, product: str, only_with_controls: bool = F
 
 
 def experiment_log(warehouse: Warehouse, product: str) -> Log:
-    """Contacts and controls, as they were assigned. One rule chose both, so only they can be compared."""
+    """Contacts and controls, as they were assigned. One rule chose both, so only they can be compared.
+
+    Each channel has its own controls, because those who were chosen for one may buy more readily than the others.
+    """
     rows = ledger_rows(warehouse, product, only_with_controls=True)
     if rows is None:
         raise InputError(
@@ -36,7 +39,8 @@ def experiment_log(warehouse: Warehouse, product: str) -> Log:
             "left out by chance show who would have bought anyway. Commit a campaign with `control:` and wait for "
             "its outcomes, or build from a table with `treatment:`."
         )
-    channel = f"CASE WHEN arm = 'control' THEN {sql.literal(NO_CONTACT)} ELSE COALESCE(channel, 'contact') END"
+    prefix = f"CASE WHEN arm = 'control' THEN {sql.literal(NO_CONTACT + ' ')} ELSE '' END"
+    channel = f"{prefix} || COALESCE(channel, 'contact')"
     selects = f"customer, CAST(day AS BIGINT) * {DAY} AS moment, day, TRUE AS midnight, {channel} AS channel, {channel} AS channel_text"
     relation = warehouse.engine.keep("experiment", f"SELECT {selects} FROM ({rows}) AS l WHERE arm <> 'explore'")
     return Log(warehouse.engine, "the ledger", relation, ("channel",))

@@ -29,7 +29,7 @@ class Sample:
     splits: NDArray[np.int8]
     customers: NDArray[np.float64]  # the customer's fold draw
     within: NDArray[np.int64]  # tells one customer's rows apart
-    # The part of each weight that undoes our own targeting; the rest undoes sampling.
+    # The part of each weight that differs within a class, as by our own targeting; the rest undoes sampling.
     exposures: NDArray[np.float64]
 
     def __len__(self) -> int:
@@ -114,6 +114,10 @@ class Dataset:
     origins: dict[str, tuple[str, str]] = field(default_factory=dict)  # each feature's table and column
     coverage: dict[str, float] = field(default_factory=dict)  # by feature table: the share of rows that it knew
     notes: list[str] = field(default_factory=list)
+
+    def is_computed_from_logs(self, feature: str) -> bool:
+        """Whether we worked it out ourselves, from the days before each row's, and not read it from a user's table."""
+        return feature in self.origins and self.origins[feature][0] not in self.coverage
 
     def part(self, rows: NDArray[np.bool_], without: Container[str] = ()) -> Self:
         kinds = {name: kind for name, kind in self.kinds.items() if name not in without}

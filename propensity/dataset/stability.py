@@ -86,7 +86,7 @@ def check_stability(dataset: Dataset, keep: list[str]) -> Stability:
                 stability.trends[name] = trend
                 tests["action"] = "it grows with the calendar, so it is measured against its trend"
             # We work out the history features ourselves, and they swing with the campaigns' rhythm without being broken.
-            if fault and name_key(name) not in spared and dataset.origins[name][0] in dataset.coverage:
+            if fault and name_key(name) not in spared and not dataset.is_computed_from_logs(name):
                 stability.dropped[name] = tests["action"] = f"unstable: {fault}"
         stability.tests[name] = FeatureStability(**tests)
     return stability

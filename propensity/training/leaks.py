@@ -26,7 +26,8 @@ def check_leaks(dataset: Dataset, encoded: Encoded, product: Product) -> list[Su
     halves = dataset.sample.folds(2)
     suspects = []
     for feature in encoded.features:
-        if name_key(feature.name) in cleared:
+        # A habit can predict the next purchase almost perfectly, from earlier days alone.
+        if name_key(feature.name) in cleared or dataset.is_computed_from_logs(feature.name):
             continue
         cells = dataset.features[feature.name]
         groups = (
