@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from propensity.audience.draws import draws
 from propensity.dataset.from_table import TableRows
 from propensity.dataset.sample import Holders, NextCustomers
-from propensity.specs.errors import InputError
+from propensity.specs.errors import InputError, listing
 from propensity.specs.product import Product
 from propensity.tables import codes
 from propensity.tables.table import name_key
@@ -33,6 +33,19 @@ def _owners(table: TableRows, name: str, where: str) -> NDArray[np.bool_]:
     if not pc.all(codes.is_among(words.drop_null(), codes.YES + codes.NO)).as_py():
         raise InputError(f'{where}: the column "{name}" of `holdings:` should hold only 0 and 1, or yes and no.')
     return np.asarray(codes.is_among(words, codes.YES))
+
+
+def check_one_row_each(table: TableRows, file: str) -> None:
+    """From several rows, nobody can tell what a customer owns now, and an earlier one would count them a non-owner."""
+    if table.roles.id is None:
+        return
+    repeated = pc.unique(table.ids.column(0).filter(pc.greater(table.rows["within"], 0))).drop_null()
+    if len(repeated):
+        raise InputError(
+            f"{file}: `holdings:` needs one row for each customer, but {len(repeated):,} have several rows, such as "
+            f"{listing(map(str, repeated[:3].to_pylist()))}. Keep the latest, with a line under `holdings:` such as "
+            "`where: \"month = '2026-03-01'\"`."
+        )
 
 
 def hide_one(table: TableRows, others: list[str], product: Product, where: str) -> TableRows:

@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from propensity.audience.draws import customer_keys, row_digests
+from propensity.dataset.identifiers import identifying_columns
 from propensity.dataset.sample import Dataset, Holders, fetch_sample, keep_sample, split_notes
 from propensity.dataset.splits import FEWEST_RESPONDERS, SplitRows, assign_splits
 from propensity.dataset.target import read_labels
+from propensity.dataset.weights import evened_out, read_weights, weights_for_rate
 from propensity.engines.base import Engine
 from propensity.specs.errors import InputError, listing
 from propensity.specs.product import LabelledTable, Product
@@ -33,6 +35,7 @@ class Roles:
     id: str | None
     date: str | None
     channel: str | None
+    weight: str | None
     features: list[str]
     dropped: dict[str, str]
 
@@ -42,7 +45,7 @@ class TableRows:
     """A labelled table, read and typed."""
 
     roles: Roles
-    rows: pa.Table  # position, customer, within, label, and day if there is an order in time
+    rows: pa.Table  # position, customer, within, label; day if there is an order in time; weight if sampled
     ids: pa.Table
     features: pa.Table
     kinds: dict[str, Kind]
@@ -55,9 +58,9 @@ class TableRows:
 
 def find_roles(table: Table, spec: LabelledTable, product: Product, where: str) -> Roles:
     target = table.find(spec.target, f"`target:` in {where}")
-    id_column, date, channel = (
+    id_column, date, channel, weight = (
         table.find(name, f"`{role}:` in {where}") if (name := getattr(spec, role)) else None
-        for role in ("id", "date", "channel")
+        for role in ("id", "date", "channel", "weight")
     )
     for name in product.known_in_advance:
         table.find(name, f"`known_in_advance:` in {where}")
@@ -65,16 +68,17 @@ def find_roles(table: Table, spec: LabelledTable, product: Product, where: str) 
     dropped |= {table.find(name, f"`exclude:` in {where}"): "excluded in the spec" for name in product.exclude}
     if channel in dropped:
         raise InputError(f'{where}: "{channel}" is both the channel and in `exclude:`. Remove it from one.')
-    features = [name for name in table.columns if name not in (target, id_column, date, *dropped)]
+    features = [name for name in table.columns if name not in (target, id_column, date, weight, *dropped)]
     if not features:
         raise InputError(f"{table.name}: has no columns to learn from. Add what was known about each customer.")
-    return Roles(target, id_column, date, channel, features, dropped)
+    return Roles(target, id_column, date, channel, weight, features, dropped)
 
 
 def read_table_rows(reader: TypedReader, spec: LabelledTable, product: Product, where: str) -> TableRows:
     roles = find_roles(reader.table, spec, product, where)
     reader.check_settings()
-    cells = reader.table.read([name for name in (roles.target, roles.id, roles.date, *roles.features) if name])
+    used = (roles.target, roles.id, roles.date, roles.weight, *roles.features)
+    cells = reader.table.read([name for name in used if name])
     if not len(cells):
         raise InputError(f"{reader.table.name}: has a header and no rows. Export it again.")
     outcome = cells[roles.target]
@@ -85,17 +89,23 @@ def read_table_rows(reader: TypedReader, spec: LabelledTable, product: Product, 
     labels = read_labels(reader, roles.target, outcome, spec.positive)
     known = labels.is_valid()
     days = contact_days(reader, roles.date, cells[roles.date], needed=known) if roles.date else None
-    features, kinds, dropped = typed_features(reader, cells.select(roles.features), roles.channel, days)
-    roles.dropped.update(dropped)
     ids = pa.table(
         {roles.id: reader.ids(roles.id, cells[roles.id])} if roles.id else {"row": np.arange(len(cells)) + 1}
     )
+    customers = _customer_numbers(ids) if roles.id else None
+    columns, kinds, dropped = _typed_columns(reader, cells.select(roles.features), roles.channel, days, customers)
+    roles.dropped.update(dropped)
+    if not kinds:
+        reasons = "; ".join(f'"{name}": {reason}' for name, reason in dropped.items())
+        raise InputError(
+            f"{where}: no column is left to learn from ({reasons}). Add what was known about each customer."
+        )
     counts = {"no outcome": labels.null_count, "a response": labels.true_count, "no response": labels.false_count}
     notes = list(reader.table.notes)
     if labels.null_count:
         notes.append(f'{labels.null_count:,} rows have no outcome in "{roles.target}", and were left out.')
-        features, ids, labels, days = (
-            features.filter(known),
+        columns, ids, labels, days = (
+            columns.filter(known),
             ids.filter(known),
             labels.drop_null(),
             days and days.filter(known),
@@ -103,8 +113,20 @@ def read_table_rows(reader: TypedReader, spec: LabelledTable, product: Product, 
     if nameless := ids.column(0).null_count:
         notes.append(f"{nameless:,} rows have no id. They were used, each as a customer of its own.")
     times = days.to_numpy().astype(np.int32) if days else np.arange(len(ids)) if spec.ordered else None
-    rows = _identify(customer_keys(ids) if roles.id else None, features, labels.to_numpy(zero_copy_only=False), times)
-    return TableRows(roles, rows, ids, features, kinds, counts, notes, date_orders=reader.date_orders)
+    responses = labels.to_numpy(zero_copy_only=False)
+    # What identifies a customer is no feature, but it does tell customers apart where there is no id.
+    rows = _identify(customer_keys(ids) if roles.id else None, columns, responses, times)
+    if roles.weight:
+        rows = rows.append_column("weight", pa.array(read_weights(reader, roles.weight, cells[roles.weight], known)))
+    elif spec.base_rate:
+        rows = rows.append_column("weight", pa.array(weights_for_rate(responses, spec.base_rate)))
+    return TableRows(roles, rows, ids, columns.select(list(kinds)), kinds, counts, notes, date_orders=reader.date_orders)
+
+
+def _customer_numbers(ids: pa.Table) -> NDArray[np.int64]:
+    """A row with no id is a customer of its own."""
+    numbers = customer_keys(ids).dictionary_encode().indices.cast(pa.int64())
+    return np.asarray(pc.coalesce(numbers, pa.array(np.arange(len(ids)) + len(ids))))
 
 
 def contact_days(
@@ -116,9 +138,21 @@ def contact_days(
 
 
 def typed_features(
-    reader: TypedReader, cells: pa.Table, channel: str | None, days: pa.Array | None
+    reader: TypedReader,
+    cells: pa.Table,
+    channel: str | None,
+    days: pa.Array | None,
+    customers: NDArray[Any] | None = None,
 ) -> tuple[pa.Table, dict[str, Kind], dict[str, str]]:
-    """The features, their kinds, and why the other columns cannot be features."""
+    """The features, their kinds, and why the other columns cannot be features. `customers` tells whose each row is."""
+    columns, kinds, dropped = _typed_columns(reader, cells, channel, days, customers)
+    return columns.select(list(kinds)), kinds, dropped
+
+
+def _typed_columns(
+    reader: TypedReader, cells: pa.Table, channel: str | None, days: pa.Array | None, customers: NDArray[Any] | None
+) -> tuple[pa.Table, dict[str, Kind], dict[str, str]]:
+    """As `typed_features`, with the columns that identify customers still in the table."""
 
     def typed(name: str) -> tuple[Kind | None, pa.Array | None]:
         kind = "category" if name == channel else reader.kind(name, cells[name])
@@ -129,7 +163,12 @@ def typed_features(
     columns = dict(zip(names, in_threads(typed, names), strict=True))
     kinds = {name: kind for name, (kind, _) in columns.items() if kind}
     dropped = {name: "it holds lists or records" for name in names if name not in kinds}
-    return pa.table({name: columns[name][1] for name in kinds}), kinds, dropped
+    table = pa.table({name: columns[name][1] for name in kinds})
+    candidates = {name: kind for name, kind in kinds.items() if name != channel}
+    for name in identifying_columns(reader, cells, table, candidates, customers):
+        dropped[name] = "it looks like an id: its values identify customers"
+        del kinds[name]
+    return table, kinds, dropped
 
 
 def feature_column(
@@ -186,16 +225,27 @@ def table_dataset(engine: Engine, table: TableRows, product: Product, where: str
             f"needs {FEWEST_RESPONDERS}. Add more past contacts, or check `target:` and `positive:`."
         )
     sample, sampled = fetch_sample(engine, f"SELECT * FROM {keep_sample(engine, rows)}", rows)
+    customers = pc.count_distinct(table.rows["customer"]).as_py()
+    counts = {"rows": table.counts}
+    if "weight" in table.rows.column_names:
+        sample, copied = evened_out(sample, sampled["weight"].to_numpy())
+        sampled = sampled.take(copied)
+        weights, labels = table.rows["weight"].to_numpy(), table.rows["label"].to_numpy()
+        customers = max(round(customers * weights.mean()), 1)
+        counts["contacts that the rows stand for"] = {
+            "a response": round(weights[labels].sum()),
+            "no response": round(weights[~labels].sum()),
+        }
     return Dataset(
         where,
         sample,
         table.features.take(sampled["position"]),
         table.kinds,
         table.roles.channel,
-        pc.count_distinct(table.rows["customer"]).as_py(),
+        customers,
         rows.summary(),
         table.roles.dropped,
-        {"rows": table.counts},
+        counts,
         contact_days=sampled["day"].to_numpy() if table.roles.date else None,
         control=_control(table, product, where),
         mixes=table.mixes,

@@ -1,6 +1,6 @@
 """Opening the sources that a workspace's specs name."""
 
-from propensity.dataset.from_holdings import hide_one
+from propensity.dataset.from_holdings import check_one_row_each, hide_one
 from propensity.dataset.from_table import TableRows, read_table_rows
 from propensity.specs.errors import InputError
 from propensity.specs.product import LabelledTable, Product
@@ -45,4 +45,7 @@ def table_rows(warehouse: Warehouse, name: str, product: Product) -> TableRows:
     spec, where = labelled_table(warehouse.layout, product), warehouse.layout.where(name)
     reader = open_reader(warehouse, spec, [column for column in (spec.id, spec.channel) if column])
     rows = read_table_rows(reader, spec, product, where)
-    return hide_one(rows, spec.other_products, product, where) if spec.other_products else rows
+    if not spec.other_products:
+        return rows
+    check_one_row_each(rows, reader.table.name)
+    return hide_one(rows, spec.other_products, product, where)
