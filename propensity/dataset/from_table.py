@@ -120,7 +120,9 @@ def read_table_rows(reader: TypedReader, spec: LabelledTable, product: Product, 
         rows = rows.append_column("weight", pa.array(read_weights(reader, roles.weight, cells[roles.weight], known)))
     elif spec.base_rate:
         rows = rows.append_column("weight", pa.array(weights_for_rate(responses, spec.base_rate)))
-    return TableRows(roles, rows, ids, columns.select(list(kinds)), kinds, counts, notes, date_orders=reader.date_orders)
+    return TableRows(
+        roles, rows, ids, columns.select(list(kinds)), kinds, counts, notes, date_orders=reader.date_orders
+    )
 
 
 def _customer_numbers(ids: pa.Table) -> NDArray[np.int64]:

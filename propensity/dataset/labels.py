@@ -135,7 +135,7 @@ def label_rows(
     }
     repeats = repeat_share(purchases, sales)
     engine.drop(sales, funnel.relation)
-    return Labels(labelled, "closes - day", reconciliation, repeats, through)
+    return Labels(labelled, "closes - day" if windows.differ else windows.last_day, reconciliation, repeats, through)
 
 
 def _match_sales(engine: Engine, rows: str, sales: str, windows: Windows) -> tuple[str, int, dict[str, int]]:

@@ -199,3 +199,14 @@ def test_a_labelled_table_can_be_joined_filtered_and_computed(tmp_path):
     listed, result = list_of(workspace, contacts(400, 2).drop(columns="y"), top=5)
     assert result.candidates == 400
     assert "fee = 9" in listed.reasons[0]
+
+
+def test_a_habit_in_our_own_history_features_is_no_leak(tmp_path):
+    draw, weeks = np.random.default_rng(0), [date(2025, 1, 1) + timedelta(7 * week) for week in range(26)]
+    bought = [(who, day, 4) for who in range(500) for day in weeks if draw.random() < (0.8 if who < 100 else 0.004)]
+    bought += [(who, date(2024, 12, 31), 4) for who in range(500)]
+    workspace = log_workspace(tmp_path, None, bought, {"repeat_after_days": 0, "response_days": 30})
+    table, _ = dataset_of(workspace)
+    assert roc_auc_score(table.label, table.product_purchases_count_90d) > 0.9
+    workspace.build()
+    assert metrics_of(workspace)["suspects"] == []
