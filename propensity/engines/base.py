@@ -9,7 +9,10 @@ from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 
-from propensity.specs.errors import InputError, shorten
+from propensity.engines.failures import plain_reason
+from propensity.engines.unions import alike_files, union_by_name
+from propensity.specs.errors import InputError
+from propensity.tables.parquet import Footer
 
 T = TypeVar("T")
 Transform = Callable[[pa.Table], pa.Table]
@@ -18,7 +21,7 @@ Transform = Callable[[pa.Table], pa.Table]
 class Engine(ABC):
     """Methods that make a relation take a word for it, and return the name to use in later SQL."""
 
-    failure: type[Exception]  # what it raises about a query or its data
+    failure: tuple[type[Exception], ...]  # what it raises about a query or its data
     is_distributed = False
     _folder: Path
 
@@ -34,9 +37,23 @@ class Engine(ABC):
         (folder := self._folder / self._name(label)).mkdir()
         return folder
 
-    @abstractmethod
     def parquet(self, label: str, files: Sequence[Path], partitioned_under: Path | None = None) -> str:
-        """Columns are matched by name. `key=value` folders become text columns."""
+        """Columns are matched by name, and widened where the files' types differ. `key=value` folders become text columns."""
+        groups = alike_files(files)
+        relations = [self._alike_parquet(label, paths, footer, partitioned_under) for footer, paths in groups]
+        if len(relations) == 1:
+            return relations[0]
+        schemas = {}
+        for relation, (footer, _) in zip(relations, groups, strict=True):
+            # The engines make up a type for a column that a file stores with none.
+            untyped = {field.name for field in footer.schema if pa.types.is_null(field.type)}
+            fields = self.schema(relation)
+            schemas[relation] = pa.schema([it.with_type(pa.null()) if it.name in untyped else it for it in fields])
+        return self.view(label, union_by_name(schemas))
+
+    @abstractmethod
+    def _alike_parquet(self, label: str, files: Sequence[Path], footer: Footer, partitioned_under: Path | None) -> str:
+        """Of files that all have this footer."""
 
     def catalogue(self, label: str, database: str, table: str) -> str:
         raise InputError(f"{database}.{table}: `bd_name:` names a table of Spark's catalogue. Set `engine: spark`.")
@@ -109,7 +126,7 @@ class Engine(ABC):
         try:
             yield
         except self.failure as error:
-            raise InputError(f"{what} ({shorten(str(error).strip().splitlines()[0], 240)}). {advice}") from None
+            raise InputError(f"{what}: {plain_reason(error)}. {advice}") from error
 
     def __enter__(self) -> Self:
         return self

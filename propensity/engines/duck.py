@@ -10,8 +10,10 @@ import duckdb
 import pyarrow as pa
 
 from propensity.engines.base import Engine, T, Transform
-from propensity.engines.sql import literal
+from propensity.engines.failures import raise_if_explained
+from propensity.engines.sql import literal, quote
 from propensity.tables.atomic import scratch
+from propensity.tables.parquet import Footer
 from propensity.tables.table import BATCH_ROWS
 from propensity.tables.threads import cores, in_threads
 
@@ -21,7 +23,7 @@ MEMORY = "2GB"
 class DuckEngine(Engine):
     """A database that lasts as long as one command."""
 
-    failure = duckdb.Error
+    failure = (duckdb.Error,)
 
     def __init__(self, cache: Path | None = None, timezone: str = "UTC") -> None:
         super().__init__()
@@ -56,8 +58,11 @@ class DuckEngine(Engine):
             if "interrupt" in str(error).lower():  # or Ctrl-C would pass for one product's failure
                 raise KeyboardInterrupt from None
             raise
+        except (duckdb.Error, OSError, pa.ArrowException) as error:  # a streamed result fails through Arrow
+            raise_if_explained(error)
+            raise
 
-    def parquet(self, label: str, files: Sequence[Path], partitioned_under: Path | None = None) -> str:
+    def _alike_parquet(self, label: str, files: Sequence[Path], footer: Footer, partitioned_under: Path | None) -> str:
         # DuckDB takes every path for a glob.
         paths = ", ".join(literal("".join(f"[{c}]" if c in "*?[" else c for c in str(file))) for file in files)
         hive = (
@@ -65,7 +70,9 @@ class DuckEngine(Engine):
             if partitioned_under
             else "hive_partitioning = false"
         )
-        return self.view(label, f"SELECT * FROM read_parquet([{paths}], union_by_name = true, {hive})")
+        instants = ", ".join(f"make_timestamptz(epoch_us({name})) AS {name}" for name in map(quote, footer.int96))
+        columns = f"* REPLACE ({instants})" if instants else "*"
+        return self.view(label, f"SELECT {columns} FROM read_parquet([{paths}], {hive})")
 
     def table(self, label: str, rows: pa.Table) -> str:
         name = self._name(label)

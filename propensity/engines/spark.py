@@ -20,9 +20,11 @@ import pyarrow.parquet as pq
 import sqlglot
 
 from propensity.engines.base import Engine, T, Transform
+from propensity.engines.failures import raise_if_explained
 from propensity.specs.deployment import Spark
 from propensity.specs.errors import InputError
 from propensity.tables.atomic import scratch
+from propensity.tables.parquet import Footer
 from propensity.tables.table import BATCH_ROWS
 from propensity.tables.threads import cores
 
@@ -58,15 +60,17 @@ class SparkEngine(Engine):
         super().__init__()
         # A session of our own, so that the user's keeps its views and its settings.
         self._spark = _session(settings).newSession()
+        from py4j.protocol import Py4JJavaError
         from pyspark.errors import PySparkException
 
-        self.failure = PySparkException
+        self.failure = (PySparkException, Py4JJavaError)
         for key, value in {
             "spark.sql.session.timeZone": timezone,
             "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
             "spark.sql.execution.arrow.maxRecordsPerBatch": str(BATCH_ROWS),
             "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
             "spark.sql.caseSensitive": "false",
+            "spark.sql.legacy.parquet.nanosAsLong": "true",
         }.items():
             self._spark.conf.set(key, value)
         self._cleanup = ExitStack()
@@ -78,8 +82,7 @@ class SparkEngine(Engine):
         try:
             yield
         except self.failure as error:
-            if message := re.search(r"InputError: (.+?)(?:\n\n|\Z)", str(error), re.DOTALL):
-                raise InputError(message[1].strip()) from None
+            raise_if_explained(error)
             raise
 
     def _frame(self, query: str) -> Any:
@@ -89,10 +92,16 @@ class SparkEngine(Engine):
         frame.createTempView(name := self._name(label))
         return name
 
-    def parquet(self, label: str, files: Sequence[Path], partitioned_under: Path | None = None) -> str:
+    def _alike_parquet(self, label: str, files: Sequence[Path], footer: Footer, partitioned_under: Path | None) -> str:
         options = {"basePath": str(partitioned_under)} if partitioned_under else {}
         paths = (re.sub(r"([*?\[\]{}\\])", r"\\\1", str(file)) for file in files)  # Spark takes every path for a glob
-        return self._named(label, self._spark.read.options(mergeSchema=len(files) > 1, **options).parquet(*paths))
+        # Left to find the columns itself, Spark would run a job.
+        schema = pa.schema([field.with_type(_as_spark_reads(field.type)) for field in footer.schema])
+        frame = self._spark.read.schema(self._spark_schema(schema)).options(**options).parquet(*paths)
+        for field in footer.schema:
+            if pa.types.is_timestamp(field.type) and field.type.unit == "ns":
+                frame = frame.withColumn(field.name, _from_nanoseconds(field))
+        return self._named(label, frame)
 
     def catalogue(self, label: str, database: str, table: str) -> str:
         with self.blaming(f"{database}.{table}: is not in Spark's catalogue", "Check `bd_name:` and `table:`."):
@@ -112,7 +121,7 @@ class SparkEngine(Engine):
     def _spark_schema(schema: pa.Schema) -> Any:
         from pyspark.sql.pandas.types import from_arrow_schema
 
-        return from_arrow_schema(schema)
+        return from_arrow_schema(schema, prefer_timestamp_ntz=True)
 
     def _read_back(self, name: str, schema: Any) -> None:
         self._spark.read.schema(schema).parquet(str(self._folder / name)).createTempView(name)
@@ -170,6 +179,36 @@ class SparkEngine(Engine):
 
     def close(self) -> None:
         self._cleanup.close()
+
+
+def _as_spark_reads(stored: pa.DataType) -> pa.DataType:
+    """Spark has no unsigned numbers and no nanoseconds, and takes a duration or a time of day for the count that is stored."""
+    types = pa.types
+    if types.is_dictionary(stored):
+        return _as_spark_reads(stored.value_type)
+    if types.is_unsigned_integer(stored):
+        return {8: pa.int16(), 16: pa.int32(), 32: pa.int64(), 64: pa.decimal128(20)}[stored.bit_width]
+    if types.is_duration(stored) or types.is_time64(stored) or (types.is_timestamp(stored) and stored.unit == "ns"):
+        return pa.int64()
+    if types.is_null(stored) or types.is_time32(stored):
+        return pa.int32()
+    if types.is_decimal(stored):
+        return pa.decimal128(min(stored.precision, 38), stored.scale)
+    if types.is_date(stored):
+        return pa.date32()
+    if types.is_string_view(stored):
+        return pa.string()
+    if isinstance(stored, pa.BaseExtensionType):
+        return _as_spark_reads(stored.storage_type)
+    return pa.binary() if types.is_float16(stored) or types.is_binary_view(stored) else stored
+
+
+def _from_nanoseconds(field: pa.Field) -> Any:
+    from pyspark.sql.functions import expr
+
+    count = f"(`{field.name.replace('`', '``')}` DIV 1000)"
+    wall_clock = f"TIMESTAMP_NTZ '1970-01-01 00:00:00' + INTERVAL '0.000001' SECOND * {count}"
+    return expr(f"timestamp_micros({count})" if field.type.tz else wall_clock)
 
 
 def _worked(

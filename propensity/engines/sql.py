@@ -35,6 +35,8 @@ def value_text(column: str, stored: pa.DataType) -> str:
     text = f"CAST({column} AS VARCHAR)"
     if pa.types.is_integer(stored):
         return text
+    if pa.types.is_decimal(stored):
+        return f"REGEXP_REPLACE({text}, '[.]0+$', '')" if stored.scale else text
     if pa.types.is_floating(stored):
         integer = f"CAST(TRY_CAST({column} AS BIGINT) AS VARCHAR)"
         return f"CASE WHEN {column} = ROUND({column}) THEN {integer} ELSE {text} END"

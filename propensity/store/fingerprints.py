@@ -4,14 +4,16 @@ import hashlib
 import json
 import time
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from propensity.specs.source import Place, Source
+from propensity.store.cache import sweep
 from propensity.store.layout import Layout
 from propensity.tables.atomic import write_text
-from propensity.tables.files import partition_values, source_files
+from propensity.tables.files import DataFile, data_files
 from propensity.tables.postgres import PostgresTable
 
 # A file system's clock is coarse: a file touched this recently could change again without its times changing.
@@ -37,15 +39,34 @@ def file_digest(path: Path, cache: Path) -> str:
     return checksum
 
 
+def files_digest(files: Sequence[DataFile], cache: Path) -> str:
+    return digest(
+        [(file.partition, file_digest(file.path, cache), *(file.delta.state if file.delta else ())) for file in files]
+    )
+
+
+def table_digest(table: PostgresTable, columns: Sequence[str], cache: Path) -> str:
+    """Of these columns, in the rows that the table is restricted to. They are read again unless the server has been idle."""
+    state = table.server_state()
+    memo = cache / "digests" / digest(state, table.query(columns))
+    if state:
+        with suppress(OSError):
+            return memo.read_text(encoding="ascii")
+    checksum = digest(table.checksum(columns))
+    if state:
+        with suppress(OSError):
+            sweep(memo.parent)
+            write_text(memo, checksum)
+    return checksum
+
+
 def place_digest(layout: Layout, place: Place) -> str:
     if place.url:
-        return digest(PostgresTable(place).checksum())
+        table = PostgresTable(place)
+        return table_digest(table, table.columns, layout.cache)
     if place.bd_name and (layout.company.engine == "spark" or not place.path):
         return uuid.uuid4().hex  # a catalogue does not say when its rows change
-    files = source_files(place.label, layout.root)
-    return digest(
-        [(partition_values(file, place.label, layout.root), file_digest(file, layout.cache)) for file in files]
-    )
+    return files_digest(data_files(place.label, layout.root), layout.cache)
 
 
 def source_digest(layout: Layout, source: Source) -> str:

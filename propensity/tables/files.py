@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -9,14 +10,45 @@ import pyarrow as pa
 
 from propensity.specs.errors import InputError, suggestion
 from propensity.specs.source import Place
-from propensity.tables.formats import TABLE_SUFFIXES, open_file
+from propensity.tables import lakes
+from propensity.tables.delta import DeltaEntry, DeltaFile, live_files
+from propensity.tables.formats import PARQUET_SUFFIXES, TABLE_SUFFIXES, open_file
 from propensity.tables.table import Table
 
 
-def open_files(source: Place, root: Path) -> Table:
-    files = source_files(source.label, root)
-    if files == [root / _portable(source.label, root)]:
-        return open_file(files[0], source.label, source)
+@dataclass(frozen=True)
+class DataFile:
+    """One file of a source."""
+
+    path: Path
+    folders: dict[str, str]  # the `key=value` folders between the source's path and the file
+    is_parquet: bool
+    delta: DeltaEntry | None = None
+
+    @property
+    def partition(self) -> dict[str, str]:
+        """The columns that have one value for the whole file, and are not in it."""
+        return self.folders | self.delta.partition if self.delta else self.folders
+
+    @property
+    def is_plain_parquet(self) -> bool:
+        """Whether any reader of Parquet would get the right rows from it."""
+        return self.is_parquet and (not self.delta or (self.delta.is_as_stored and self.partition == self.folders))
+
+    def open(self, label: str, source: Place) -> Table:
+        if not self.is_parquet:
+            return open_file(self.path, label, source)
+        from propensity.tables.parquet import ParquetFile
+
+        table = ParquetFile(self.path, label)
+        return DeltaFile(table, self.delta) if self.delta else table
+
+
+def open_files(source: Place, root: Path, files: Sequence[DataFile] | None = None) -> Table:
+    """`files` are those to read, if not all of the source's."""
+    files = files or data_files(source.label, root)
+    if [file.path for file in files] == [root / _portable(source.label, root)]:
+        return files[0].open(source.label, source)
     return FileSet(files, source, root)
 
 
@@ -26,28 +58,68 @@ def _portable(path: str, root: Path) -> Path:
 
 
 def source_files(path: str, root: Path) -> list[Path]:
+    return [file.path for file in data_files(path, root)]
+
+
+def data_files(path: str, root: Path) -> list[DataFile]:
     given = _portable(path, root)
     full = root / given
     if full.is_file():
-        return [full]
-    matches = (
-        [full] if full.is_dir() else [root / match for match in glob.glob(str(given), root_dir=root, recursive=True)]
-    )
-    files = {match for match in matches if match.is_file() and _is_visible(match.name)} | {
-        file
-        for folder in matches
-        for file in folder.rglob("*")
-        if file.is_file()
-        and file.suffix.lower() in TABLE_SUFFIXES
-        and all(_is_visible(part) for part in file.relative_to(folder).parts)
-    }
+        return [DataFile(full, {}, _is_parquet(full))]
+    named, inside = _matches(given, root)
+    entries: dict[Path, DeltaEntry] = {}
+    tables = lakes.delta_folders(named | inside, path)
+    for table in tables:
+        entries |= live_files(table, path)
+    # A Delta table may have files under names that would otherwise be hidden.
+    inside |= {file for file in entries if file.is_relative_to(full)}
+    files = []
+    for file in sorted(named | inside):
+        if file not in entries and any(map(file.is_relative_to, tables)):
+            continue
+        is_parquet = _is_parquet(file)
+        if is_parquet or file in named or file.suffix.lower() in TABLE_SUFFIXES:
+            files.append(DataFile(file, _folder_values(file, full), is_parquet, entries.get(file)))
+        else:
+            lakes.refuse_unread_part(file, file_label(file, root))
     if files:
-        return sorted(files)
+        return files
+    if tables or (full / lakes.LOG_FOLDER).is_dir():
+        raise InputError(f"{path}: the Delta table has no rows there. Check the path, and the job that fills it.")
     if full.is_dir():
         raise InputError(f"{path}: this folder holds no CSV, xlsx or Parquet file. Check the path.")
     neighbours = sorted(file.name for file in full.parent.glob("*") if file.suffix.lower() in TABLE_SUFFIXES)
     advice = suggestion(full.name, neighbours) if neighbours else "Check the path."
     raise InputError(f"{path}: no such file (looked for {full}). {advice}")
+
+
+def _matches(given: Path, root: Path) -> tuple[set[Path], set[Path]]:
+    """The files that a folder or a glob names itself, and those inside the folders that it names."""
+    matches = [root / given]
+    if not matches[0].is_dir():
+        spelt_out = set(given.parts)
+        matches = []
+        for match in map(Path, glob.glob(str(given), root_dir=root, recursive=True)):
+            if not any(map(lakes.is_work_folder, set(match.parts) - spelt_out)):
+                matches.append(root / match)
+    named = {match for match in matches if match.is_file() and _is_visible(match.name)}
+    inside = set()
+    for folder in matches:
+        for file in folder.rglob("*"):
+            if file.is_file() and all(map(_is_visible, file.relative_to(folder).parts)):
+                inside.add(file)
+    return named, inside
+
+
+def _is_parquet(file: Path) -> bool:
+    """Hive, Trino and Redshift give their files no suffix."""
+    if file.suffix.lower() in TABLE_SUFFIXES:
+        return file.suffix.lower() in PARQUET_SUFFIXES
+    try:
+        with file.open("rb") as content:
+            return content.read(4) == b"PAR1"
+    except OSError:  # whoever goes on to read it says so
+        return False
 
 
 def file_label(file: Path, root: Path) -> str:
@@ -57,13 +129,12 @@ def file_label(file: Path, root: Path) -> str:
 
 def _is_visible(name: str) -> bool:
     """Spark's markers, Excel's lock files and unfinished writes are not data."""
-    return not name.startswith((".", "_", "~$"))
+    return not name.startswith((".", "_", "~$")) or (name.startswith("_") and "=" in name)
 
 
-def partition_values(file: Path, source_path: str, root: Path) -> dict[str, str]:
-    """The `key=value` folders between the source's path and one of its files."""
+def _folder_values(file: Path, source_path: Path) -> dict[str, str]:
     fixed = 0
-    for part in (root / _portable(source_path, root)).parts:
+    for part in source_path.parts:
         if glob.has_magic(part):
             break
         fixed += 1
@@ -74,16 +145,15 @@ def partition_values(file: Path, source_path: str, root: Path) -> dict[str, str]
 class FileSet(Table):
     """Several files with the same columns, one after another. Partition folders become columns."""
 
-    def __init__(self, files: list[Path], source: Place, root: Path) -> None:
+    def __init__(self, files: Sequence[DataFile], source: Place, root: Path) -> None:
         super().__init__(source.label)
         self._files, self._source, self._root = files, source, root
         first, partition = self._open(files[0])
         self.separator = first.separator
         self.columns = [*first.columns, *(key for key in partition if first.lookup(key) is None)]
 
-    def _open(self, file: Path) -> tuple[Table, dict[str, str]]:
-        table = open_file(file, file_label(file, self._root), self._source)
-        return table, partition_values(file, self.name, self._root)
+    def _open(self, file: DataFile) -> tuple[Table, dict[str, str]]:
+        return file.open(file_label(file.path, self._root), self._source), file.partition
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         for file in self._files:

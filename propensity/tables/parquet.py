@@ -1,6 +1,7 @@
 """A Parquet file."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +12,34 @@ from propensity.tables.table import BATCH_ROWS, Table, column_names
 
 # Reading a column a piece at a time keeps memory flat even when the file is one huge row group.
 BUFFER_BYTES = 1 << 20
+INSTANT = pa.timestamp("us", "UTC")
+
+
+@dataclass(frozen=True)
+class Footer:
+    """A file's columns and their types."""
+
+    schema: pa.Schema
+    # Times in the INT96 form that Spark and Hive write. They are instants in UTC, though the file does not say so.
+    int96: tuple[str, ...]
+
+
+def read_footer(path: Path, name: str) -> Footer:
+    try:
+        # In nanoseconds, 9999-12-31 would overflow into 1816.
+        with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
+            int96 = tuple(column.path for column in file.schema if column.physical_type == "INT96")
+            schema = file.schema_arrow.remove_metadata()
+    except (pa.ArrowInvalid, OSError) as error:
+        raise _unreadable(name, error) from None
+    fields = [field.with_type(INSTANT) if field.name in int96 else field for field in schema]
+    return Footer(pa.schema(fields), tuple(name for name in int96 if name in schema.names))
+
+
+def _unreadable(name: str, error: Exception) -> InputError:
+    if isinstance(error, PermissionError | FileNotFoundError):
+        return InputError(f"{name}: cannot be read ({error}). Check its permissions, or copy it again.")
+    return InputError(f"{name}: is not a whole Parquet file ({str(error).strip()}). Copy or export it again.")
 
 
 class ParquetFile(Table):
@@ -19,10 +48,8 @@ class ParquetFile(Table):
     def __init__(self, path: Path, name: str) -> None:
         super().__init__(name)
         self._path = path
-        try:
-            self.schema = pq.read_schema(path)
-        except pa.ArrowInvalid as error:
-            raise self._damaged(error) from None
+        footer = read_footer(path, name)
+        self.schema, self._int96 = footer.schema, footer.int96
         self.columns = column_names(self.schema.names, name)
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -31,12 +58,16 @@ class ParquetFile(Table):
         # Text arrives as the file stores it, a dictionary and indices, so each value is cleaned once.
         texts = [name for name in wanted if self.schema.field(name).type in (pa.string(), pa.large_string())]
         try:
-            with pq.ParquetFile(self._path, read_dictionary=texts, buffer_size=BUFFER_BYTES, pre_buffer=False) as file:
+            with pq.ParquetFile(
+                self._path,
+                read_dictionary=texts,
+                buffer_size=BUFFER_BYTES,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us",
+            ) as file:
                 for group in range(file.num_row_groups):
                     for batch in file.iter_batches(BATCH_ROWS, row_groups=[group], columns=wanted):
-                        yield pa.Table.from_batches([batch]).select(wanted).rename_columns(list(columns))
+                        cells = [batch[name].cast(INSTANT) if name in self._int96 else batch[name] for name in wanted]
+                        yield pa.table(cells, list(columns))
         except (pa.ArrowInvalid, OSError) as error:
-            raise self._damaged(error) from None
-
-    def _damaged(self, error: Exception) -> InputError:
-        return InputError(f"{self.name}: is not a whole Parquet file ({str(error).strip()}). Copy or export it again.")
+            raise _unreadable(self.name, error) from None

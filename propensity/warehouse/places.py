@@ -9,10 +9,10 @@ from propensity.engines import sql
 from propensity.engines.base import Engine
 from propensity.specs.source import Place
 from propensity.store.cache import sweep
-from propensity.store.fingerprints import digest, file_digest, place_digest
+from propensity.store.fingerprints import digest, files_digest, table_digest
 from propensity.store.layout import Layout
-from propensity.tables.files import FileSet, open_files, partition_values, source_files
-from propensity.tables.formats import PARQUET_SUFFIXES
+from propensity.tables import lakes
+from propensity.tables.files import DataFile, data_files, open_files
 from propensity.tables.postgres import PostgresTable
 from propensity.tables.table import Table, column_names, name_key
 from propensity.tables.typed import TypedReader
@@ -30,10 +30,11 @@ class Places:
         self.layout, self.engine = layout, engine
         self.notes: list[str] = []
         self._digests: dict[str, str] = {}
+        self._listings: dict[str, list[DataFile]] = {}
 
     def files(self, place: Place) -> list[Path]:
         """There are none for a table of a database."""
-        return [] if place.url or self._is_catalogue(place) else self._files(place, None)
+        return [] if place.url or self._is_catalogue(place) else [file.path for file in self._listing(place)]
 
     def reads_apart(self, place: Place, column: str) -> bool:
         """Whether some partitions can be read without the rest."""
@@ -42,24 +43,41 @@ class Places:
     def _is_catalogue(self, place: Place) -> bool:
         return bool(place.bd_name) and (self.layout.company.engine == "spark" or not place.path)
 
+    def unfinished(self, place: Place, column: str) -> list[str]:
+        """The values of a column of `key=value` folders whose partitions are only partly written."""
+        if not self.files(place) or self._listing(place)[0].delta:
+            return []
+        folders: dict[str, set[Path]] = {}
+        for file, value in self._folder_values(place, column).items():
+            depth = next(
+                at for at, above in enumerate(file.parents) if name_key(above.name.split("=")[0]) == name_key(column)
+            )
+            folders.setdefault(value, set()).update(file.parents[: depth + 1])
+        return lakes.unfinished({value: sorted(paths) for value, paths in folders.items()})
+
+    def _listing(self, place: Place) -> list[DataFile]:
+        """Taken once, so that a command sees one state of a folder that is being written to."""
+        if place.label not in self._listings:
+            self._listings[place.label] = data_files(place.label, self.layout.root)
+        return self._listings[place.label]
+
     def _folder_values(self, place: Place, column: str) -> dict[Path, str]:
-        """Each file's value of a column that is a `key=value` folder; nothing if it is not one."""
+        """Each file's value of a column that the files are partitioned by; nothing if they are not."""
         values = {}
-        for file in source_files(place.label, self.layout.root):
-            folders = {
-                name_key(key): value for key, value in partition_values(file, place.label, self.layout.root).items()
-            }
-            if name_key(column) not in folders:
+        for file in self._listing(place):
+            partition = {name_key(key): value for key, value in file.partition.items()}
+            if name_key(column) not in partition:
                 return {}
-            values[file] = folders[name_key(column)]
+            values[file.path] = partition[name_key(column)]
         return values
 
-    def _files(self, place: Place, only: Only | None) -> list[Path]:
+    def _files(self, place: Place, only: Only | None) -> list[DataFile]:
+        files = self._listing(place)
         if isinstance(only, Path):
-            return [only]
+            return [file for file in files if file.path == only]
         if only and (by_file := self._folder_values(place, only[0])):
-            return [file for file, value in by_file.items() if value in only[1]] or list(by_file)[-1:]
-        return source_files(place.label, self.layout.root)
+            return [file for file in files if by_file[file.path] in only[1]] or files[-1:]
+        return files
 
     def _table(self, place: Place, only: Only | None) -> Table:
         if place.url:
@@ -67,9 +85,7 @@ class Places:
             if isinstance(only, tuple) and (column := database.lookup(only[0])):
                 database.restrict(column, only[1])
             return database
-        return (
-            FileSet(self._files(place, only), place, self.layout.root) if only else open_files(place, self.layout.root)
-        )
+        return open_files(place, self.layout.root, self._files(place, only))
 
     def _direct(self, place: Place, only: Only | None) -> Relation | None:
         """What the engine can read as it is."""
@@ -77,12 +93,13 @@ class Places:
             table = place.table or getattr(place, "name", "")
             return self.aliased(place.label, self.engine.catalogue("catalogue", str(place.bd_name), table))
         files = [] if place.url or place.types or place.missing else self._files(place, only)
-        if not files or any(file.suffix.lower() not in PARQUET_SUFFIXES for file in files):
+        if not files or not all(file.is_plain_parquet for file in files):
             return None
-        folders = partition_values(files[0], place.label, self.layout.root)
+        depth = len(files[0].folders)
+        paths = [file.path for file in files]
         with self.engine.blaming(f"{place.label}: is not whole Parquet", "Copy or export it again."):
             return self.aliased(
-                place.label, self.engine.parquet("files", files, files[0].parents[len(folders)] if folders else None)
+                place.label, self.engine.parquet("files", paths, paths[0].parents[depth] if depth else None)
             )
 
     def _read(self, place: Place, needs: Needs, only: Only | None) -> Relation:
@@ -94,7 +111,7 @@ class Places:
             place.model_dump(include=set(Place.model_fields) - {"url"}),
             self.layout.company.timezone,
         )
-        path = self.layout.cache / "tables" / f"{digest(how, self._digest(place, only))}.parquet"
+        path = self.layout.cache / "tables" / f"{digest(how, self._digest(place, needs, only))}.parquet"
         if not path.exists():
             sweep(path.parent)
             reader = TypedReader(self._table(place, only), place, self.layout.company.timezone)
@@ -104,11 +121,18 @@ class Places:
             path.touch()
         return self.aliased(place.label, self.engine.parquet("staged", [path]))
 
-    def _digest(self, place: Place, only: Only | None) -> str:
-        if isinstance(only, Path):
-            return digest(only, file_digest(only, self.layout.cache))
-        if (key := repr((place.path, place.url, place.table))) not in self._digests:
-            self._digests[key] = place_digest(self.layout, place)
+    def _digest(self, place: Place, needs: Needs, only: Only | None) -> str:
+        """Of no more than will be read."""
+        key = repr((place.path, place.url, place.table, needs if place.url else None, only))
+        if key not in self._digests:
+            table = self._table(place, only) if place.url else None
+            if isinstance(table, PostgresTable):
+                columns = [name for name in table.columns if needs.role(name)] or table.columns[:1]
+                self._digests[key] = table_digest(table, columns, self.layout.cache)
+            else:
+                files = self._files(place, only)
+                name = only if isinstance(only, Path) else None  # notes about a file name it
+                self._digests[key] = digest(name, files_digest(files, self.layout.cache))
         return self._digests[key]
 
     def aliased(self, label: str, relation: str) -> Relation:

@@ -54,9 +54,11 @@ class Partition:
 
 
 class Calendar:
-    """A table's partitions, and which of them each day sees."""
+    """A table's partitions, and which of them each day sees. One that is only partly written counts as not there."""
 
-    def __init__(self, spec: Published, values: Sequence[str | None], timezone: str) -> None:
+    def __init__(
+        self, spec: Published, values: Sequence[str | None], timezone: str, unfinished: Sequence[str] = ()
+    ) -> None:
         self._spec = spec
         column = str(spec.partition_col_name)
         if None in values:
@@ -70,9 +72,18 @@ class Calendar:
         for dated, value in zip(dates.local_days(moments).to_pylist(), texts.to_pylist(), strict=True):
             if not spec.start_date or dated >= spec.start_date:
                 by_date.setdefault(dated, []).append(value)
-        self.partitions = [
-            Partition(day, usable_from(spec, day), tuple(sorted(by_date[day]))) for day in sorted(by_date)
-        ]
+        self.partitions: list[Partition] = []
+        self._unfinished: list[Partition] = []
+        for day in sorted(by_date):
+            partition = Partition(day, usable_from(spec, day), tuple(sorted(by_date[day])))
+            is_whole = set(unfinished).isdisjoint(partition.values)
+            (self.partitions if is_whole else self._unfinished).append(partition)
+
+    def awaited(self, day: date) -> Partition | None:
+        """The partition that `day` should be using, if it is only partly written."""
+        due = [partition for partition in self._unfinished if partition.usable <= day]
+        published = self.published(day)
+        return due[-1] if due and (not published or due[-1].dated > published[-1].dated) else None
 
     def published(self, day: date) -> list[Partition]:
         return self.partitions[: bisect_right(self.partitions, day, key=lambda partition: partition.usable)]

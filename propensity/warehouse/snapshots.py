@@ -47,7 +47,9 @@ class Snapshots(FeatureSource):
         column = self.spec.partition_col_name
         if not column:
             return None
-        return Calendar(self.spec, self._sources.partitions(self.spec, column), self._sources.layout.company.timezone)
+        values = self._sources.partitions(self.spec, column)
+        unfinished = self._sources.unfinished(self.spec, column)
+        return Calendar(self.spec, values, self._sources.layout.company.timezone, unfinished)
 
     def _only(self, partitions: Sequence[Partition]) -> Only | None:
         column = self.spec.partition_col_name
@@ -168,9 +170,14 @@ class Snapshots(FeatureSource):
             return None
         published, overdue = self.calendar.published(day), self.calendar.overdue(day)
         is_unusable = self.calendar.on(day) is None
+        newest = f"the newest is {published[-1].dated}" if published else "none had been published"
+        if unfinished := self.calendar.awaited(day):
+            return is_unusable, (
+                f"{self.name} ({self.label}): the partition {self.spec.partition_col_name}={unfinished.values[0]} is needed "
+                f"on {day} and is only partly written, since it has no _SUCCESS file. Of the whole ones, {newest}."
+            )
         if not is_unusable and not overdue:
             return None
-        newest = f"the newest is {published[-1].dated}" if published else "none had been published"
         wanted = (
             f"the partition {self.spec.partition_col_name}={overdue:{self.spec.partition_col_format or '%Y-%m-%d'}}"
             if overdue

@@ -1,0 +1,31 @@
+"""An engine's errors, in the user's words."""
+
+import re
+
+from propensity.specs.errors import InputError
+
+# A message of ours inside an engine's error begins with this, as it does in the traceback of one of Spark's workers.
+EXPLAINED = "InputError: "
+# By what DuckDB's message or Spark's holds. The first that matches is taken.
+_REASONS = {
+    r"Binder Error|Catalog Error|Parser Error|DATATYPE_MISMATCH|WRONG_NUM_ARGS|UNRESOLVED_ROUTINE|PARSE_SYNTAX|UNSUPPORTED_DATATYPE": (
+        "a function or an operator is given the wrong kind of value, or the wrong number of them"
+    ),
+    r"(?i:overflow|out of range)": "a number is too large for its type",
+    r"Could not parse string|format specifier|CANNOT_PARSE_TIMESTAMP|DATETIME_PATTERN": "a date does not follow its format",
+    r"Conversion Error|CAST_INVALID_INPUT": "a value cannot be turned into the kind that is needed",
+    r"PATTERN|missing [\])]|unexpected \)|invalid (perl|escape|char)|repetition operator": "a pattern is not valid",
+    r"TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND": "nothing has that name",
+    r"(?i:parquet|FAILED_READ_FILE|TProtocol|snappy|zstd)": "a file is damaged, or changed while it was being read",
+    r"OutOfMemory": "the engine ran out of memory",
+}
+
+
+def raise_if_explained(error: Exception) -> None:
+    if message := re.search(rf"{EXPLAINED}(.+?)(?: SQLSTATE: |\n\n|\n\tat |\Z)", str(error), re.DOTALL):
+        raise InputError(message[1].strip()) from None
+
+
+def plain_reason(error: Exception) -> str:
+    text = str(error)
+    return next((reason for sign, reason in _REASONS.items() if re.search(sign, text)), "a value in it is not valid")
