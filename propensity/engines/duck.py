@@ -70,8 +70,12 @@ class DuckEngine(Engine):
             if partitioned_under
             else "hive_partitioning = false"
         )
-        instants = ", ".join(f"make_timestamptz(epoch_us({name})) AS {name}" for name in map(quote, footer.int96))
-        columns = f"* REPLACE ({instants})" if instants else "*"
+        times = [f"make_timestamptz(epoch_us({name})) AS {name}" for name in map(quote, footer.int96)]
+        for field in footer.nanoseconds:  # or no time past the year 2262 could be compared with them
+            times.append(
+                f"CAST({quote(field.name)} AS TIMESTAMP{'TZ' if field.type.tz else ''}) AS {quote(field.name)}"
+            )
+        columns = f"* REPLACE ({', '.join(times)})" if times else "*"
         return self.view(label, f"SELECT {columns} FROM read_parquet([{paths}], {hive})")
 
     def table(self, label: str, rows: pa.Table) -> str:

@@ -13,6 +13,8 @@ import pyarrow as pa
 import sqlglot
 from sqlglot import exp
 
+from propensity.engines.operands import DOUBLE, FLAG, NUMBERS, TEXT, Operands, fill, finite, stored_kind
+from propensity.engines.sql import value_text
 from propensity.specs.errors import InputError, shorten
 
 _OPERATORS = """Column Identifier Literal Boolean Null Paren Not And Or EQ NEQ GT GTE LT LTE NullSafeEQ NullSafeNEQ
@@ -49,61 +51,65 @@ class Expression:
 
     def sql(self, resolve: Callable[[str], tuple[str, pa.DataType]]) -> str:
         """`resolve` gives the SQL and the type of a named column."""
-        tree = exp.paren(self._tree.copy())
-        # Innermost first, so that a guard which repeats its operand repeats the guarded form of it.
-        for node in reversed(list(tree.walk())):
-            if isinstance(node, exp.Column):
-                node.replace(sqlglot.parse_one(_cell(node, *resolve(_name(node))), read="duckdb"))
-            else:
-                _guard(node)
-        return tree.sql("duckdb", comments=False)
+        return self._tree_for(resolve).sql("duckdb", comments=False)
 
     def condition(self, resolve: Callable[[str], tuple[str, pa.DataType]]) -> str:
         """Unknown means no."""
-        return f"COALESCE(CAST({self.sql(resolve)} AS BOOLEAN), FALSE)"
+        holds = Operands(self.where).convert(self._tree_for(resolve), FLAG)
+        return f"COALESCE(CAST({holds.sql('duckdb', comments=False)} AS BOOLEAN), FALSE)"
+
+    def _tree_for(self, resolve: Callable[[str], tuple[str, pa.DataType]]) -> exp.Expr:
+        tree = exp.paren(self._tree)
+        operands = Operands(self.where)
+        nodes = list(tree.walk(prune=lambda node: isinstance(node, exp.Column | exp.DataType)))
+        # Innermost first, so that a guard which repeats its operand repeats the guarded form of it.
+        for node in reversed(nodes):
+            if isinstance(node, exp.Column):
+                node.replace(_cell(node, *resolve(_name(node))))
+            else:
+                node.replace(_guarded(operands.settle(node)))
+        tree.meta.update(tree.this.meta)
+        return tree
 
 
 def _name(column: exp.Column) -> str:
     return ".".join(part.name for part in column.parts)
 
 
-def _cell(column: exp.Column, reference: str, stored: pa.DataType) -> str:
-    """SQL for a column's value, null where it is unknown. Words that it is compared with are put in lower case."""
+def _cell(column: exp.Column, reference: str, stored: pa.DataType) -> exp.Expr:
+    """A column's value, null where it is unknown. Words that it is compared with are put in lower case."""
+    value = sqlglot.parse_one(reference, read="duckdb")
+    kind = stored_kind(stored)
+    value.meta.update(kind=kind, columns=[_name(column)])
     words = _words_compared_with(column)
-    names_blank = any(not word.this.strip() for word in words)
-    if stored not in (pa.string(), pa.large_string()):
-        value = _finite(reference) if pa.types.is_floating(stored) else reference
-        return f"COALESCE(CAST({value} AS VARCHAR), '')" if names_blank and len(words) == 1 else value
-    if not words:
-        return f"CASE WHEN TRIM({reference}) <> '' THEN {reference} END"
-    # Codes match whatever their case, here as everywhere else.
-    for word in words:
-        word.set("this", word.this.strip().lower())
     # A rule that compares with '' asks whether the cell is blank, and that is known.
-    return f"{'COALESCE' if names_blank else 'NULLIF'}(LOWER(TRIM({reference})), '')"
+    names_blank = any(not word.this.strip() for word in words)
+    if kind != TEXT:
+        value = finite(value) if pa.types.is_floating(stored) else value
+        if names_blank and (len(words) == 1 or kind != FLAG):
+            text = value_text("$x", stored) if kind in NUMBERS else "CAST($x AS VARCHAR)"
+            value = fill(f"COALESCE({text}, '')", TEXT, x=value)
+    elif not words:
+        value = fill("CASE WHEN TRIM($x) <> '' THEN $x END", TEXT, x=value)
+    else:
+        # Codes match whatever their case, here as everywhere else.
+        for word in words:
+            word.set("this", word.this.strip().lower())
+        value = fill(f"{'COALESCE' if names_blank else 'NULLIF'}(LOWER(TRIM($x)), '')", TEXT, x=value)
+    value.meta["is_column"] = True
+    return value
 
 
-def _finite(number: str) -> str:
-    return f"CASE WHEN ABS({number}) < CAST('Infinity' AS DOUBLE) THEN {number} END"
-
-
-def _guard(node: exp.Expr) -> None:
-    """Make an operation unknown where it has no answer; each engine would fail, or give NaN, in its own cases."""
-
-    def rewrite(part: exp.Expr, template: str) -> None:
-        part.replace(sqlglot.parse_one(template.format(f"({part.sql('duckdb', comments=False)})"), read="duckdb"))
-
-    if isinstance(node, exp.Div | exp.IntDiv | exp.Mod):
-        rewrite(node.expression, "NULLIF({0}, 0)")
-    elif isinstance(node, exp.Sqrt):
-        rewrite(node.this, "CASE WHEN {0} >= 0 THEN {0} END")
+def _guarded(node: exp.Expr) -> exp.Expr:
+    """Make a function unknown where it has no answer; each engine would fail, or give NaN, in its own cases."""
+    if isinstance(node, exp.Sqrt):
+        node.this.replace(fill("CASE WHEN $x >= 0 THEN $x END", DOUBLE, x=node.this))
     elif isinstance(node, exp.Ln | exp.Log):
+        if node.expression:  # the first is the base
+            node.this.replace(fill("NULLIF($x, 1)", DOUBLE, x=node.this))
         for operand in list(node.iter_expressions()):
-            rewrite(operand, "CASE WHEN {0} > 0 THEN {0} END")
-    elif isinstance(node, exp.MD5 | exp.SHA2):
-        rewrite(node.this, "CAST({0} AS VARCHAR)")
-    elif isinstance(node, exp.Pow | exp.Exp) or (isinstance(node, exp.Cast) and node.is_type("float", "double")):
-        rewrite(node, _finite("{0}"))
+            operand.replace(fill("CASE WHEN $x > 0 THEN $x END", DOUBLE, x=operand))
+    return finite(node) if isinstance(node, exp.Pow | exp.Exp) else node
 
 
 def _words_compared_with(column: exp.Column) -> list[exp.Expr]:

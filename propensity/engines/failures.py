@@ -21,6 +21,12 @@ _REASONS = {
 }
 
 
+def refusal(message: str) -> str:
+    """SQL that fails with the text of `message`, which is SQL too."""
+    # In two pieces, because other errors quote the query.
+    return f"ERROR('{EXPLAINED[:5]}' || '{EXPLAINED[5:]}' || {message})"
+
+
 def raise_if_explained(error: Exception) -> None:
     if message := re.search(rf"{EXPLAINED}(.+?)(?: SQLSTATE: |\n\n|\n\tat |\Z)", str(error), re.DOTALL):
         raise InputError(message[1].strip()) from None

@@ -17,10 +17,10 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import sqlglot
 
 from propensity.engines.base import Engine, T, Transform
 from propensity.engines.failures import raise_if_explained
+from propensity.engines.spark_dialect import for_spark
 from propensity.specs.deployment import Spark
 from propensity.specs.errors import InputError
 from propensity.tables.atomic import scratch
@@ -29,7 +29,7 @@ from propensity.tables.table import BATCH_ROWS
 from propensity.tables.threads import cores
 
 
-def _session(settings: Spark) -> Any:
+def start_session(settings: Spark) -> Any:
     try:
         from pyspark.sql import SparkSession
     except ImportError:
@@ -41,6 +41,10 @@ def _session(settings: Spark) -> Any:
     if running := SparkSession.getActiveSession():
         return running
     config = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
+    # Otherwise each command's session compiles the same code, and starts its Python workers, all over again.
+    config["spark.sql.artifact.isolation.enabled"] = "false"
+    # Hadoop would put a checksum file beside each of ours, and start a process to set the permissions of each.
+    config["spark.hadoop.fs.file.impl"] = "org.apache.hadoop.fs.RawLocalFileSystem"
     if not settings.master:
         config |= {
             "spark.driver.host": "127.0.0.1",
@@ -59,7 +63,7 @@ class SparkEngine(Engine):
     def __init__(self, cache: Path, timezone: str, settings: Spark) -> None:
         super().__init__()
         # A session of our own, so that the user's keeps its views and its settings.
-        self._spark = _session(settings).newSession()
+        self._spark = start_session(settings).newSession()
         from py4j.protocol import Py4JJavaError
         from pyspark.errors import PySparkException
 
@@ -70,6 +74,11 @@ class SparkEngine(Engine):
             "spark.sql.execution.arrow.maxRecordsPerBatch": str(BATCH_ROWS),
             "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
             "spark.sql.caseSensitive": "false",
+            "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
+            # A rule means the same whatever the cluster's settings are, and ${...} in it is only text.
+            "spark.sql.ansi.enabled": "true",
+            "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+            "spark.sql.variable.substitute": "false",
             "spark.sql.legacy.parquet.nanosAsLong": "true",
         }.items():
             self._spark.conf.set(key, value)
@@ -86,7 +95,7 @@ class SparkEngine(Engine):
             raise
 
     def _frame(self, query: str) -> Any:
-        return self._spark.sql(sqlglot.transpile(query, read="duckdb", write="spark")[0])
+        return self._spark.sql(for_spark(query))
 
     def _named(self, label: str, frame: Any) -> str:
         frame.createTempView(name := self._name(label))
@@ -98,9 +107,8 @@ class SparkEngine(Engine):
         # Left to find the columns itself, Spark would run a job.
         schema = pa.schema([field.with_type(_as_spark_reads(field.type)) for field in footer.schema])
         frame = self._spark.read.schema(self._spark_schema(schema)).options(**options).parquet(*paths)
-        for field in footer.schema:
-            if pa.types.is_timestamp(field.type) and field.type.unit == "ns":
-                frame = frame.withColumn(field.name, _from_nanoseconds(field))
+        for field in footer.nanoseconds:
+            frame = frame.withColumn(field.name, _from_nanoseconds(field))
         return self._named(label, frame)
 
     def catalogue(self, label: str, database: str, table: str) -> str:
@@ -163,6 +171,11 @@ class SparkEngine(Engine):
         from pyspark.sql.pandas.types import to_arrow_schema
 
         return to_arrow_schema(self._spark.table(relation).schema, timezone="UTC")
+
+    def count(self, relation: str) -> int:
+        if relation in self._kept:  # its files say, and that takes no job
+            return sum(pq.read_metadata(file).num_rows for file in (self._folder / relation).glob("part*.parquet"))
+        return super().count(relation)
 
     def fetch(self, query: str) -> pa.Table:
         with self._running():

@@ -23,6 +23,11 @@ class Footer:
     # Times in the INT96 form that Spark and Hive write. They are instants in UTC, though the file does not say so.
     int96: tuple[str, ...]
 
+    @property
+    def nanoseconds(self) -> list[pa.Field]:
+        """The columns of times in that unit, as pandas writes them."""
+        return [field for field in self.schema if pa.types.is_timestamp(field.type) and field.type.unit == "ns"]
+
 
 def read_footer(path: Path, name: str) -> Footer:
     try:

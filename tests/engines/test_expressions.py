@@ -1,9 +1,11 @@
 import pyarrow as pa
 import pytest
+import sqlglot
 
 from propensity import InputError
 from propensity.engines.duck import DuckEngine
-from propensity.engines.expressions import Expression
+from propensity.engines.expressions import ALLOWED, Expression
+from tests.engines import cases
 from tests.support import dataset_of, log_workspace, save
 
 
@@ -118,3 +120,63 @@ def test_what_has_no_value_is_unknown(rule, kept):
     with DuckEngine() as engine:
         rows = engine.rows(f"SELECT name FROM {engine.table('cells', CELLS)} WHERE {condition} ORDER BY 1")
     assert "".join(name for (name,) in rows) == kept
+
+
+def test_everything_that_rules_allow_has_a_case():
+    covered = {type(node).__name__ for rule in cases.ANSWERS for node in sqlglot.parse_one(rule, read="duckdb").walk()}
+    assert covered == ALLOWED
+
+
+def test_every_operator_and_function_gives_its_known_answer():
+    with DuckEngine(timezone=cases.TIMEZONE) as engine:
+        cases.check_rules(engine)
+
+
+def test_files_whose_types_differ_are_one_table(tmp_path):
+    with DuckEngine(timezone=cases.TIMEZONE) as engine:
+        cases.check_unlike_files(engine, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("s = 5", 'column "s" holds text, "abcabc", where a number'),
+        ("s + 1 > 2", 'column "s" holds text, "abcabc", where a number'),
+        ("ROUND(UPPER(s)) > 2", 'from "s" it gets text, "ABCABC", where a number'),
+        ("CAST(s AS INTEGER) > 2", 'column "s" holds text, "abcabc", where a number'),
+        ("n IN ('gold', 'silver')", 'column "n" holds a number, "7", where text'),
+        ("d > 2024", 'column "d" holds a date, "2025-01-31", where a number'),
+        ("YEAR(n) = 1", 'column "n" holds a number, "7", where a date'),
+        ("s AND yes", 'column "s" holds text, "abcabc", where yes or no'),
+        ("STRPTIME(s, '%Y') > d", 'column "s" holds text, "abcabc", where a date written as %Y'),
+        ("n + 'a' > 1", "'a' is not a number"),
+        ("REGEXP_MATCHES(s, '(')", "a pattern is not valid"),
+        ("n * 9223372036854775807 > 1", "a number is too large"),
+        ("DATE_DIFF('fortnight', d, e) > 1", "failed: a "),
+    ],
+)
+def test_values_of_the_wrong_kind_are_explained(rule, message):
+    with DuckEngine() as engine, pytest.raises(InputError, match=message) as raised, engine.blaming("failed", ""):
+        cases.values_of(engine, [rule])
+    assert "Error" not in str(raised.value)
+
+
+@pytest.mark.parametrize("setting", ["where", "columns", "eligible", "reachable"])
+def test_every_setting_names_the_column_and_takes_an_empty_one(tmp_path, setting):
+    def run(rule):
+        customers = {"path": "customers.csv"} | {"where": {"where": rule}, "columns": {"columns": {"ok": rule}}}.get(
+            setting, {}
+        )
+        product = {"margin": 9, "eligible": {"eligible": rule, "columns": "ok"}.get(setting, "TRUE")}
+        channels = {"sms": {"cost": 0.1, "reachable": rule if setting == "reachable" else "TRUE"}}
+        workspace = log_workspace(
+            tmp_path, None, [("a", "2025-12-31", 1)], product, {"customers": customers, "channels": channels}
+        )
+        scores = save({"id": ["b"], "product": "offer", "channel": "sms", "probability": 0.5}, tmp_path / "scores.csv")
+        workspace.target_list("offer", scores=scores, date="2025-12-31", out=tmp_path / "list.csv")
+        return [line.split(",")[0] for line in (tmp_path / "list.csv").read_text().splitlines()[1:]]
+
+    save({"id": ["a", "b"], "tariff": "gold", "note": None}, tmp_path / "customers.csv")
+    with pytest.raises(InputError, match=r'`tariff > 5`.*column "tariff" holds text, "gold"'):
+        run("tariff > 5")
+    assert run("note = '' OR note <> 'staff'") == ["b"]

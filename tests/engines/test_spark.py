@@ -17,23 +17,38 @@ from propensity import InputError
 from propensity.affinity.features import fits
 from propensity.campaign import partitions
 from propensity.engines.parts import Parts
-from propensity.engines.spark import SparkEngine
+from propensity.engines.spark import SparkEngine, start_session
+from propensity.specs.deployment import Spark
+from tests.engines import cases
 from tests.support import dataset_of, edit_yaml, free_port, log_workspace, require, save, wait_for_port, write_yaml
 from tests.targeting import contract
 from tests.warehouse.test_time_properties import check_against_reference
 
 TODAY = "2026-03-01"
 KEY = ["customer_id", "product", "channel"]
+# On so few rows, compiling and planning again cost more than they save. The cluster keeps Spark's usual way of running queries.
+SHORT_LIVED_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+SMALL_DATA = {
+    "spark.driver.extraJavaOptions": f"{SHORT_LIVED_JVM} -XX:+UseSerialGC",
+    "spark.sql.shuffle.partitions": "2",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.maxPlanStringLength": "0",
+    "spark.broadcast.compress": "false",
+    "spark.buffer.pageSize": "256k",
+}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def spark_home():
     require(shutil.which("java"), "Java")
-    yield Path(require(find_spec("pyspark"), "PySpark").origin).parent
-    from pyspark.sql import SparkSession
-
-    if session := SparkSession.getActiveSession():
-        session.stop()
+    home = Path(require(find_spec("pyspark"), "PySpark").origin).parent
+    session = start_session(Spark(config=SMALL_DATA))
+    yield home
+    session.stop()
 
 
 def on_both(workspace, work):
@@ -58,6 +73,16 @@ def spy(monkeypatch, owner, name, note):
 
     monkeypatch.setattr(owner, name, noting)
     return notes
+
+
+def test_every_operator_and_function_gives_its_known_answer(tmp_path):
+    with SparkEngine(tmp_path, cases.TIMEZONE, Spark()) as engine:
+        cases.check_rules(engine)
+
+
+def test_files_whose_types_differ_are_one_table(tmp_path):
+    with SparkEngine(tmp_path, cases.TIMEZONE, Spark()) as engine:
+        cases.check_unlike_files(engine, tmp_path)
 
 
 def test_spark_agrees_with_the_slow_reference(tmp_path):
@@ -129,6 +154,7 @@ def test_a_cluster_finishes_with_one_of_two_workers_killed(telecom, spark_home, 
         "SPARK_HOME": str(spark_home),
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_DAEMON_MEMORY": "512m",
+        "JAVA_TOOL_OPTIONS": SHORT_LIVED_JVM,
     }
     environment["SPARK_MASTER_OPTS"] = "-Dspark.master.rest.enabled=false"
     master = f"spark://127.0.0.1:{port}"
