@@ -13,6 +13,7 @@ from propensity.specs.source import Place
 from propensity.tables import lakes
 from propensity.tables.delta import DeltaEntry, DeltaFile, live_files
 from propensity.tables.formats import PARQUET_SUFFIXES, TABLE_SUFFIXES, open_file
+from propensity.tables.overlap import group_exports
 from propensity.tables.table import Table
 
 
@@ -154,6 +155,19 @@ class FileSet(Table):
 
     def _open(self, file: DataFile) -> tuple[Table, dict[str, str]]:
         return file.open(file_label(file.path, self._root), self._source), file.partition
+
+    @property
+    def distinct_columns(self) -> list[str]:
+        first, _ = self._open(self._files[0])
+        return [name for name in self.columns if name in first.distinct_columns or name not in first.columns]
+
+    def parts(self) -> Sequence[Table]:
+        """One for each export. A Delta table is one, whatever its files are called."""
+        by_path = {file.path: file for file in self._files}
+        exports = group_exports(by_path)
+        if len(exports) == 1 or self._files[0].delta:
+            return [self]
+        return [FileSet([by_path[path] for path in paths], self._source, self._root) for paths in exports]
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         for file in self._files:

@@ -17,7 +17,7 @@ from propensity.tables.postgres import PostgresTable
 from propensity.tables.table import Table, column_names, name_key
 from propensity.tables.typed import TypedReader
 from propensity.warehouse.relation import Relation
-from propensity.warehouse.staging import POSITION, Needs, stage
+from propensity.warehouse.staging import POSITION, Needs, recall_reading, stage
 
 # Only the rows whose partition column, first, has one of these values; or only one of a source's files.
 Only = tuple[str, Sequence[str]] | Path
@@ -116,10 +116,12 @@ class Places:
             sweep(path.parent)
             reader = TypedReader(self._table(place, only), place, self.layout.company.timezone)
             stage(reader, needs, path)
-            self.notes += [note for note in reader.table.notes if note not in self.notes]
         with suppress(OSError):
             path.touch()
-        return self.aliased(place.label, self.engine.parquet("staged", [path]))
+        relation = self.aliased(place.label, self.engine.parquet("staged", [path]))
+        recall_reading(path, relation)
+        self.notes += [note for note in relation.notes if note not in self.notes]
+        return relation
 
     def _digest(self, place: Place, needs: Needs, only: Only | None) -> str:
         """Of no more than will be read."""
