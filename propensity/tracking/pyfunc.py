@@ -29,6 +29,11 @@ from propensity.targeting.rules import UNCHECKED
 from propensity.warehouse.warehouse import Warehouse
 
 TERMS = "terms.json"
+# What scoring imports, for an environment in which propensity is not installed.
+LIBRARIES = (
+    "chardet", "duckdb", "filelock", "joblib", "numba", "numpy", "pandas", "pyarrow", "pydantic", "python-dateutil",
+    "pyyaml", "scipy", "sqlglot", "threadpoolctl", "tzdata",
+)  # fmt: skip
 
 
 def pack(folder: Path, version: Path, name: str, product: Product, company: Company) -> dict[str, Any]:
@@ -43,6 +48,7 @@ def pack(folder: Path, version: Path, name: str, product: Product, company: Comp
             exclude_unset=True,
         ),
         "channels": {channel: spec and {"cost": spec.cost} for channel, spec in company.channels.items()},
+        "timezone": company.timezone,
         "ids": [table.id] if table and table.id else company.customer_id,
         "date": table.date if table else "date",
         "missing": table.missing if table else {},
@@ -55,7 +61,10 @@ def pack(folder: Path, version: Path, name: str, product: Product, company: Comp
 
 
 def signature(model: Model, terms: dict[str, Any]) -> Any:
-    """Any type is let in: MLflow would refuse whole numbers for a double, and we type the cells ourselves."""
+    """Any type is let in, because MLflow would refuse whole numbers for a double, and we type the cells ourselves.
+
+    Ids and codes are the exception: unless they are declared as text, MLflow reads the 007 of a CSV file as 7.
+    """
     from mlflow.models import ModelSignature
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
@@ -64,7 +73,11 @@ def signature(model: Model, terms: dict[str, Any]) -> Any:
     )
     target = terms["outcome"] and terms["outcome"]["target"]
     optional = [name for name in (*terms["ids"], model.channel, terms["date"], target) if name and name not in needed]
-    inputs: list[Any] = [ColSpec(AnyType(), name, required=name in needed) for name in (*needed, *optional)]
+    texts = {*terms["ids"], *(feature.name for feature in model.features if _has_codes(feature.levels))}
+    inputs: list[Any] = [
+        ColSpec("string" if name in texts else AnyType(), name, required=name in needed)
+        for name in (*needed, *optional)
+    ]
     outputs = {"product": "string", "channel": "string", "probability": "double", "selected": "boolean"}
     outputs |= {"uplift": "double"} if model.predicts_uplift else {}
     outputs |= {"inside_cutoff": "boolean", "left_off": "string"}
@@ -74,15 +87,21 @@ def signature(model: Model, terms: dict[str, Any]) -> Any:
     )
 
 
+def _has_codes(levels: list[str]) -> bool:
+    """Whether a level would come back as another after being read as a number."""
+    numbers = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce")
+    read_back = codes.as_text(pa.array(numbers.astype(float))).to_pylist()
+    return any(text not in (None, level) for text, level in zip(read_back, levels, strict=True))
+
+
 class ServedModel:
     """What MLflow calls to score a data frame."""
 
     def __init__(self, folder: Path) -> None:
         self._terms = terms = read_json(folder / TERMS)
-        product, company = (
-            Product.model_validate(terms["product"]),
-            Company.model_validate({"channels": terms["channels"]}),
-        )
+        product = Product.model_validate(terms["product"])
+        company = Company.model_validate({"channels": terms["channels"], "timezone": terms.get("timezone")})
+        self._company = company
         cut_model = make_cut_model(terms["name"], 0, load_model(folder), product, company)
         if outcome := terms.get("outcome"):  # so that rows which show a response are left off
             product = product.model_copy(update={"table": LabelledTable.model_construct(**outcome)})
@@ -96,11 +115,14 @@ class ServedModel:
             "The input", pa.Table.from_pandas(frame.astype(dict.fromkeys(mixed, "string")), preserve_index=False)
         )
         ids = self._terms["ids"] if all(map(table.lookup, self._terms["ids"])) else []
-        reader = TypedReader(table, Place.model_construct(missing=self._terms["missing"]))
+        reader = TypedReader(table, Place.model_construct(missing=self._terms["missing"]), self._company.timezone)
         batches = BatchReader(reader, self._offering.scoring_model.model, ids, self._terms["date"], may_be_empty=True)
-        with tempfile.TemporaryDirectory() as folder, Warehouse(Layout(Path(folder))) as warehouse:
-            candidates = FileCandidates(warehouse, self._offering, batches, today(warehouse))
-            scores = ScoresTable([screen(candidates, lambda stage: None)]).in_memory()
+        with tempfile.TemporaryDirectory() as folder:
+            layout = Layout(Path(folder))
+            layout.company = self._company
+            with Warehouse(layout) as warehouse:
+                candidates = FileCandidates(warehouse, self._offering, batches, today(warehouse))
+                scores = ScoresTable([screen(candidates, lambda stage: None)]).in_memory()
         frame = pa.table([codes.plain(column) for column in scores.columns], scores.column_names).to_pandas()
         if self._terms.get("has_rules"):
             return frame.assign(selected=False, left_off=frame["left_off"].fillna(UNCHECKED))
