@@ -101,6 +101,7 @@ def _replay(layout: Layout, name: str, product: Product, replay: Replay, buys_an
     past = replay.past()
     cut_model = _cut_model(layout, name, product, past)
     outcomes = replay.outcomes()
+    outcomes.reader.assume_date_orders(past.date_orders)
     scores = _score(cut_model, outcomes, past)
     # A row that came with no channel gets its best, among those that the cutoff lets in.
     best = (scores.inside + scores.probabilities).argmax(axis=0)

@@ -59,6 +59,7 @@ class TableHistory:
             days = contact_days(reader, roles.date, cells[roles.date], needed=labels.is_valid())
             self.times = days.fill_null(0).to_numpy().astype(np.int64)
             self.window = product.response_days or 0
+        self._date_orders = reader.date_orders
 
     def known_before(self, time: int) -> TableRows:
         positions = np.flatnonzero(self.has_outcome & (self.times + self.window < time))
@@ -71,4 +72,6 @@ class TableHistory:
         return read_table_rows(self.reader(positions), self._spec, self._product, self._where)
 
     def reader(self, positions: Positions) -> TypedReader:
-        return TypedReader(_Excerpt(self._table, self._cells, positions), self._spec, self._timezone)
+        reader = TypedReader(_Excerpt(self._table, self._cells, positions), self._spec, self._timezone)
+        reader.assume_date_orders(self._date_orders)  # a few rows may not show whether the day or the month is first
+        return reader

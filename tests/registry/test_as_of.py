@@ -11,7 +11,7 @@ from propensity.model.champions import last_outcome_day, load_cut_model
 from propensity.store.layout import Layout
 from propensity.store.models import Versions
 from propensity.warehouse.logs import day_date
-from tests.support import edit_yaml, save
+from tests.support import contacts, edit_yaml, save, table_workspace
 
 # The company's two waves are on 5 January and 5 February, and each has 14 days.
 SECOND_WAVE = "2024-02-05"
@@ -86,6 +86,15 @@ def test_an_older_record_has_seen_the_window_after_its_last_contact(unruled_once
     record = files.load_record(unruled_once.path / "models" / "offer" / "v1")
     older = record.model_copy(update={"outcomes_through": None})
     assert str(day_date(last_outcome_day(older, Layout(unruled_once.path).product("offer")))) == "2024-02-19"
+
+
+def test_a_dated_table_as_of_a_day_has_only_the_outcomes_known_by_then(tmp_path):
+    table = contacts(2400, seed=3, intercept=-1.5)
+    table["day"] = ["05/01/2025", "05/02/2025", "25/02/2025", "05/03/2025"] * 600  # the first two could be May's
+    workspace = table_workspace(tmp_path, table, {"response_days": 10}, id="id", date="day")
+    assert workspace.build(as_of="2025-03-01").products[0].champion == 1
+    record = files.load_record(tmp_path / "models" / "offer" / "v1")
+    assert (record.sampled_rows, str(day_date(record.outcomes_through))) == (1200, "2025-02-15")
 
 
 def test_as_of_needs_dates_and_enough_history(built, unruled):
