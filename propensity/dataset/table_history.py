@@ -54,18 +54,16 @@ class TableHistory:
         self.has_outcome: NDArray[np.bool_] = labels.is_valid().to_numpy(zero_copy_only=False)
         self.labels: NDArray[np.bool_] = labels.fill_null(False).to_numpy(zero_copy_only=False)
         self.times: Positions = np.arange(len(cells))  # each row's day, or else its position
-        self.window = 0  # the days that an outcome takes to be known
         if roles.date:
             days = contact_days(reader, roles.date, cells[roles.date], needed=labels.is_valid())
             self.times = days.fill_null(0).to_numpy().astype(np.int64)
-            self.window = product.response_days or 0
         self._date_orders = reader.date_orders
 
     def known_before(self, time: int) -> TableRows:
-        positions = np.flatnonzero(self.has_outcome & (self.times + self.window < time))
+        positions = np.flatnonzero(self.has_outcome & (self.times < time))
         if not len(positions):
             when = day_date(time) if self.roles.date else f"row {time + 1:,}"
-            raise InputError(f"{self._table.name}: no outcome was known before {when}. Choose a later day.")
+            raise InputError(f"{self._table.name}: no row has an outcome before {when}. Choose a later day.")
         return self.rows(positions)
 
     def rows(self, positions: Positions) -> TableRows:

@@ -30,7 +30,7 @@ def last_outcome_day(record: "EvidenceRecord", product: Product) -> int | None:
     if record.outcomes_through is not None or record.last_day is None:
         return record.outcomes_through
     if product.table:
-        return record.last_day + (product.response_days or 0)
+        return record.last_day
     # A record without the day has only its last contact, which its window follows. A month's counts its own first day.
     has_contacts = product.contacts or product.objective == "uplift"
     window_closes = record.last_day + response_days(product) - (0 if has_contacts else 1)

@@ -143,7 +143,7 @@ class Builder:
     def _outcomes_through(self, name: str, product: Product, dataset: Dataset) -> int | None:
         if not product.table:
             return self._logs.outcomes_through(name)
-        return None if dataset.contact_days is None else int(dataset.contact_days.max()) + (product.response_days or 0)
+        return None if dataset.contact_days is None else int(dataset.contact_days.max())
 
     def _train(self, request: BuildRequest, inputs: Inputs) -> NewVersion:
         product = self._layout.product(request.name)

@@ -88,13 +88,13 @@ def test_an_older_record_has_seen_the_window_after_its_last_contact(unruled_once
     assert str(day_date(last_outcome_day(older, Layout(unruled_once.path).product("offer")))) == "2024-02-19"
 
 
-def test_a_dated_table_as_of_a_day_has_only_the_outcomes_known_by_then(tmp_path):
+def test_a_dated_table_as_of_a_day_has_only_the_earlier_rows(tmp_path):
     table = contacts(2400, seed=3, intercept=-1.5)
     table["day"] = ["05/01/2025", "05/02/2025", "25/02/2025", "05/03/2025"] * 600  # the first two could be May's
-    workspace = table_workspace(tmp_path, table, {"response_days": 10}, id="id", date="day")
-    assert workspace.build(as_of="2025-03-01").products[0].champion == 1
+    workspace = table_workspace(tmp_path, table, id="id", date="day")
+    assert workspace.build(as_of="2025-02-25").products[0].champion == 1
     record = files.load_record(tmp_path / "models" / "offer" / "v1")
-    assert (record.sampled_rows, str(day_date(record.outcomes_through))) == (1200, "2025-02-15")
+    assert (record.sampled_rows, str(day_date(record.outcomes_through))) == (1200, "2025-02-05")
 
 
 def test_as_of_needs_dates_and_enough_history(built, unruled):
