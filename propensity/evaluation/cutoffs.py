@@ -1,5 +1,6 @@
 """From out-of-fold scores to a threshold on the model that is used."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -35,6 +36,45 @@ def responders_needed(responders: int, recall: float, confidence: float) -> int:
     return min(int(np.searchsorted(np.cumsum(chances), confidence)), responders) + 1
 
 
+def quantiles(scores: Floats, weights: Floats | None = None) -> Floats:
+    """The score at evenly spaced depths, highest first."""
+    return Ranking(scores, scores < 0, weights).threshold_at(np.linspace(0, 1, THRESHOLD_POINTS))
+
+
+def depth_groups(channels: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.bool_]]]:
+    """Each channel, and the rows among which its depths are counted: its own, or all if those are few."""
+    for channel in np.unique(channels).tolist():
+        in_channel = channels == channel
+        yield channel, in_channel if in_channel.sum() >= FEWEST_FOR_OWN_DEPTHS else np.ones(len(channels), bool)
+
+
+def depths_within(ranking: Ranking, channels: NDArray[Any]) -> Floats:
+    depths = np.empty(len(channels))
+    for channel, among in depth_groups(channels):
+        depths[channels == channel] = ranking.among(among).depths()[channels[among] == channel]
+    return depths
+
+
+def _sales_by_depth(probabilities: Floats) -> tuple[Floats, Floats]:
+    """From their quantiles: each depth, and the share of expected sales above it."""
+    sales = np.append(0, np.cumsum(probabilities[1:] + probabilities[:-1]))
+    return np.linspace(0, 1, len(probabilities)), sales / sales[-1]
+
+
+def depths_for_sales(shares: Any, probabilities: Floats) -> Floats:
+    """How deep a list must go to hold these shares of the expected sales, given the quantiles of the probabilities."""
+    depths, sales = _sales_by_depth(probabilities)
+    return np.interp(shares, sales, depths)
+
+
+def carried_depths(depths: Any, before: Floats, after: Floats) -> Floats:
+    """The depths among other customers that hold the same shares of expected sales. Each is given by its quantiles.
+
+    Among like customers a depth stays as it is. Where the likeliest buyers have gone, it moves down.
+    """
+    return depths_for_sales(np.interp(depths, *_sales_by_depth(before)), after)
+
+
 @dataclass(frozen=True)
 class CutoffCurve:
     """All that is needed to set a cutoff later, without the training data.
@@ -56,22 +96,36 @@ class CutoffCurve:
     ) -> Self:
         """With as many `groups` as there are channel positions, depth is counted within each channel."""
         grid = np.linspace(0, 1, THRESHOLD_POINTS)
-        depths = out_of_fold.depths()
+        depths = depths_within(out_of_fold, channels) if groups > 1 else out_of_fold.depths()
         thresholds = np.tile(final.threshold_at(grid), (groups, 1))
-        for channel in range(groups if groups > 1 else 0):
-            in_channel = channels == channel
-            if in_channel.sum() >= FEWEST_FOR_OWN_DEPTHS:
-                depths[in_channel] = out_of_fold.among(in_channel).depths()
-                thresholds[channel] = final.among(in_channel).threshold_at(grid)
-        responders = np.flatnonzero(out_of_fold.labels)
-        responders = responders[np.argsort(depths[responders], kind="stable")]
-        return cls(
-            depths[responders],
-            out_of_fold.weights[responders],
-            channels[responders].astype(np.int32),
-            numbered_as_met(customers[responders]).astype(np.int32),
-            thresholds,
+        for channel, among in depth_groups(channels) if groups > 1 else []:
+            thresholds[channel] = final.among(among).threshold_at(grid)
+        responded = out_of_fold.labels
+        return cls.of_responders(
+            depths[responded], out_of_fold.weights[responded], channels[responded], customers[responded], thresholds
         )
+
+    @classmethod
+    def of_responders(
+        cls, depths: Floats, weights: Floats, channels: NDArray[Any], customers: NDArray[Any], thresholds: Floats
+    ) -> Self:
+        order = np.argsort(depths, kind="stable")
+        numbers = numbered_as_met(customers[order]).astype(np.int32)
+        return cls(depths[order], weights[order], channels[order].astype(np.int32), numbers, thresholds)
+
+    def among(self, thresholds: Floats) -> Self:
+        """For other customers, whose probabilities have these quantiles in each channel position.
+
+        No responder is placed higher than the customers' own probabilities say that so many sales are to be found.
+        """
+        before = np.broadcast_to(self.thresholds, thresholds.shape)
+        reached = np.cumsum(self.weights) / self.weights.sum()
+        depths = np.empty(len(self.depths))
+        for channel in np.unique(self.channels):
+            rows = self.channels == channel
+            carried = carried_depths(self.depths[rows], before[channel], thresholds[channel])
+            depths[rows] = np.maximum(carried, depths_for_sales(reached[rows], thresholds[channel]))
+        return self.of_responders(depths, self.weights, self.channels, self.customers, thresholds)
 
     def arrays(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -95,7 +149,10 @@ class CutoffCurve:
         return float(depth)
 
     def recall_at(self, depth: float) -> float:
-        return float(self.weights[self.depths <= depth].sum() / self.weights.sum())
+        """A depth among customers who tie takes its share of their sales."""
+        depths, step = np.unique(self.depths, return_inverse=True)
+        reached = np.cumsum(np.bincount(step, self.weights))
+        return float(np.interp(depth, np.append(0, depths), np.append(0, reached / reached[-1])))
 
     def _lifts(self) -> Floats:
         lifts = np.cumsum(self.weights) / self.weights.sum() / self.depths

@@ -67,6 +67,10 @@ class Ranking:
         """The highest threshold that takes in at least this share of the rows."""
         return self.thresholds[np.minimum(np.searchsorted(self.shares[1:], shares), len(self.thresholds) - 1)]
 
+    def inside(self, share: float) -> Floats:
+        """How much of each row is among the first `share` of them: 0 or 1, or a fraction in a step that is split."""
+        return np.clip((share - self.shares[:-1]) / np.diff(self.shares), 0, 1)[self.steps]
+
     def roc_auc(self) -> float:
         others = self.step_rows - self.step_responders
         return float(others @ (self.recalls[1:] + self.recalls[:-1]) / 2 / others.sum())

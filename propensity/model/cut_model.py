@@ -34,7 +34,7 @@ class CutModel:
     restricted: bool  # the spec lists the channels
     meaning: Meaning
     curve: CutoffCurve
-    depth: float | None  # the share of a population like the training one that is inside; None for profit
+    depth: float | None  # the share of the latest customers that each threshold lets in; None for profit
     thresholds: Floats  # for each offered channel, when customers are scored in all of them
     own_thresholds: Floats  # for each channel position, when rows come with a channel
 
@@ -114,13 +114,14 @@ def make_cut_model(
         np.minimum.at(by_position, positions, thresholds)
         return cut_model(None, thresholds, by_position)
     offered = positions.tolist() if product.channels else None
-    depth, by_channel = _depth(rule, usual, model.customers, offered), curve or model.channel_curve
+    depth = _depth(rule, usual, model.candidates, offered)
+    by_channel = curve or model.channel_curve
     if depth == 0 and not curve:
         raise InputError(
             f"{where}: no list reaches a lift of {rule.lift:g}; the best is {np.floor(usual.best_lift() * 10) / 10}. "
             "Ask for a lower lift, or choose by recall, share or top."
         )
-    everywhere = np.broadcast_to(by_channel.thresholds_at(_depth(rule, by_channel, model.customers, offered)), slots)
+    everywhere = np.broadcast_to(by_channel.thresholds_at(_depth(rule, by_channel, model.candidates, offered)), slots)
     return cut_model(depth, everywhere[positions], np.broadcast_to(usual.thresholds_at(depth), slots))
 
 

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from propensity.evaluation.cutoffs import CutoffCurve
+from propensity.evaluation.levels import Movement
 from propensity.model.calibration import Calibration
 from propensity.model.ensemble import Ensemble
 from propensity.model.evidence import Evidence, HeldOut
 from propensity.model.features import Feature
 from propensity.model.model import Model
+from propensity.model.population import Population
 from propensity.specs.errors import InputError
 from propensity.store.record import StoredRecord
 from propensity.tables.atomic import to_json
@@ -56,6 +58,8 @@ def save(folder: Path, model: Model, evidence: Evidence) -> None:
             calibration=model.calibration,
             cutoff=model.cutoff_curve,
             channel=model.channel_curve,
+            movement=model.movement,
+            population=model.population,
         ),
         "evidence.json": to_json(evidence.record.to_dict()).encode(),
         "evidence.npz": _pack(held_out=evidence.held_out, cutoff=evidence.cutoff_curve),
@@ -76,6 +80,8 @@ def load_model(folder: Path) -> Model:
         Calibration(**arrays["calibration"]),
         CutoffCurve(**arrays["cutoff"]),
         CutoffCurve(**arrays["channel"]),
+        movement=Movement(**_plain(arrays.get("movement", {}))),
+        population=Population(**_plain(arrays["population"])) if "population" in arrays else None,
         **settings,
     )
 
@@ -95,7 +101,8 @@ def _pack(**parts: Any) -> bytes:
     packed = io.BytesIO()
     arrays: dict[str, Any] = {}
     for part, value in parts.items():
-        arrays |= {f"{part}.{name}": array for name, array in value.arrays().items()}
+        if value is not None:
+            arrays |= {f"{part}.{name}": array for name, array in value.arrays().items()}
     np.savez_compressed(packed, **arrays)
     return packed.getvalue()
 
@@ -106,6 +113,11 @@ def _unpack(content: bytes) -> dict[str, dict[str, Any]]:
         part, name = key.split(".")
         parts.setdefault(part, {})[name] = array
     return parts
+
+
+def _plain(arrays: dict[str, Any]) -> dict[str, Any]:
+    """With single numbers as Python's own."""
+    return {name: array if array.ndim else array.item() for name, array in arrays.items()}
 
 
 def _read(folder: Path, name: str) -> bytes:

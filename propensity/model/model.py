@@ -13,6 +13,7 @@ from propensity.evaluation.ranking import Floats
 from propensity.model.calibration import Calibration
 from propensity.model.ensemble import Ensemble, TermGroup
 from propensity.model.features import Bins, Feature, spans
+from propensity.model.population import Population
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,12 @@ class Model:
     movement: Movement = field(default_factory=Movement)
     # By column: whether the training table had the day or the month first. It settles a file that does not show which.
     date_orders: dict[str, str] = field(default_factory=dict)
+    population: Population | None = None  # None in the versions of the first release
+
+    @property
+    def candidates(self) -> int:
+        """How many customers a list would choose from, as far as the build could tell."""
+        return self.population.count if self.population else self.customers
 
     @cached_property
     def channel_feature(self) -> Feature | None:
@@ -95,6 +102,16 @@ class Model:
             scores = self.ensemble.log_odds(units + by_channel.units(bins))
             out[row] = self.calibration.probabilities(scores, positions)
         return out
+
+    def gains(self, bins: Bins) -> Floats:
+        """What customers are ranked by, probabilities or uplifts: a row for each channel position."""
+        slots = np.arange(len(self.calibration.curves), dtype=np.int32)[:, None].repeat(bins.shape[1], axis=1)
+        probabilities = self.probabilities(np.array(bins, order="C"), slots)
+        return probabilities - probabilities[self.control_positions] if self.predicts_uplift else probabilities
+
+    def typical(self, gains: Floats) -> Floats:
+        """Each customer's mean over the channels that training saw."""
+        return gains[: max(len(self.channels), 1)].mean(axis=0)
 
     def contributions(self, bins: Bins) -> NDArray[np.float32]:
         """SHAP values in log odds before calibration: a row for each row, a column for each feature."""

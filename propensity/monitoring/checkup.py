@@ -15,7 +15,7 @@ from propensity.monitoring import rows
 from propensity.monitoring.figures import CustomerDrift, LiveQuality
 from propensity.monitoring.live import live_quality
 from propensity.monitoring.rows import LiveRows, WatchedCustomers
-from propensity.monitoring.verdict import FINE, judge
+from propensity.monitoring.verdict import NOT_CHECKED, judge
 from propensity.registry.publish import Progress
 from propensity.specs.errors import InputError, LateDataError
 from propensity.specs.product import Product
@@ -117,7 +117,7 @@ def _check_on_table(
     progress(f"{champion.name}: looking for drift")
     if not source.table:
         reason = "It was built from a table, so there is nothing new to look at. Give a newer one with --table."
-        return Checkup(champion, FINE, [reason], drift=None, live=None, customers=None, live_rows=None)
+        return Checkup(champion, NOT_CHECKED, [reason], drift=None, live=None, customers=None, live_rows=None)
     return _checkup(champion, *rows.read_table(warehouse, champion.cut_model, champion.product, source))
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from propensity.dataset.sample import NextCustomers
 from propensity.model import files
 from propensity.model.model import Model
 from propensity.model.profile import Profile
@@ -16,7 +17,7 @@ from propensity.registry.results import ProductBuild
 from propensity.store.layout import Layout
 from propensity.store.models import Versions
 from propensity.tracking.runs import track
-from propensity.training.carry_over import deepened_for_recall, recalibrated
+from propensity.training.carry_over import for_customers, recalibrated
 from propensity.warehouse.warehouse import Warehouse
 
 
@@ -29,7 +30,7 @@ class Action:
 
 
 def apply_remedies(warehouse: Warehouse, checkups: list[Checkup], progress: Progress) -> dict[str, Action]:
-    """By product, for those that were not fine."""
+    """By product, for those that need one."""
     requests = [_retraining(checkup) for checkup in checkups if checkup.verdict == RETRAIN]
     actions = {build.product: _after_retraining(build) for build in Builder(warehouse, progress).run(requests)}
     for checkup in checkups:
@@ -60,13 +61,17 @@ def _recalibrate(layout: Layout, checkup: Checkup, progress: Progress) -> Action
         levelled = recalibrated(original, checkup.live_rows.probabilities, checkup.live_rows.sample) or original
     model = levelled
     if checkup.drift and checkup.customers and checkup.drift.recall_has_slipped:
-        model = deepened_for_recall(levelled, checkup.customers.features, checkup.customers.days)
+        watched = checkup.customers
+        count = original.candidates if watched.are_sampled else len(watched.features)
+        model = for_customers(levelled, NextCustomers(watched.features, int(watched.days.max()), count))
     if model is original:
         return Action(f"Version {version} stays champion: recalibrating did no better on held-out rows.")
 
     versions = Versions(layout, champion.name)
     evidence = files.load_evidence(versions.path(version))
-    note = f"It is version {version} recalibrated to the latest data; the report's figures are from that build."
+    note = (
+        f"It is version {version} recalibrated to the latest data; the report's held-out figures are from that build."
+    )
     changes = {
         "built_at": timestamp(),
         "decision": note,

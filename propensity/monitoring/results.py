@@ -11,7 +11,7 @@ class ProductHealth:
 
     product: str
     version: int
-    verdict: str  # fine, recalibrate or retrain
+    verdict: str  # fine, not checked, recalibrate or retrain
     reasons: list[str]
     drift: dict[str, Any] | None
     live: dict[str, Any] | None

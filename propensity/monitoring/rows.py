@@ -1,7 +1,7 @@
 """The rows that the monitor looks at, read and scored as `score` would."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 
@@ -39,6 +39,7 @@ class WatchedCustomers:
 
     features: pa.Table  # those that the model uses, less the channel
     days: NDArray[Any]
+    are_sampled: bool = False  # from more customers
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ class CustomersOnDay:
 
     def eligible_for(self, cut_model: CutModel, product: Product) -> WatchedCustomers:
         names = [offering.name for offering in self._candidates.offerings]
-        return _watched(cut_model, self._candidates.batches(names.index(cut_model.name)))
+        watched = _watched(cut_model, self._candidates.batches(names.index(cut_model.name)))
+        looked_at = self._candidates.engine.count(self._candidates.people.relation)
+        return replace(watched, are_sampled=looked_at >= WATCHED_CUSTOMERS)
 
 
 def label_recent(logs: LogDatasets, cut_model: CutModel, product: Product, first_day: int, today: int) -> bool:

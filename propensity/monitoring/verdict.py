@@ -1,10 +1,10 @@
-"""Fine, recalibrate or retrain."""
+"""Fine, not checked, recalibrate or retrain."""
 
 from propensity.evaluation.limits import SHIFTED_PSI
 from propensity.model.profile import FeatureDrift
 from propensity.monitoring.figures import CustomerDrift, LiveQuality
 
-FINE, RECALIBRATE, RETRAIN = "fine", "recalibrate", "retrain"
+FINE, NOT_CHECKED, RECALIBRATE, RETRAIN = "fine", "not checked", "recalibrate", "retrain"
 # A feature with a smaller share of the model's SHAP importance cannot spoil a list alone.
 IMPORTANT_SHARE = 0.1
 # A feature that turns empty or unknown for this share of customers has more likely broken than drifted.
@@ -34,7 +34,18 @@ def judge(drift: CustomerDrift | None, live: LiveQuality | None, importance: dic
         )
     if reasons:
         return RECALIBRATE, reasons
-    return FINE, [] if live else ["Too few outcomes have matured since it was built to judge it live."]
+    return _without_alarm(drift, live)
+
+
+def _without_alarm(drift: CustomerDrift | None, live: LiveQuality | None) -> tuple[str, list[str]]:
+    """It is fine only if both checks were made."""
+    saw_customers = drift is not None and drift.rows >= FEWEST_CUSTOMERS
+    if live and saw_customers:
+        return FINE, []
+    return NOT_CHECKED, [
+        "It does as expected on the latest outcomes." if live else "There are too few new outcomes to judge it live.",
+        "Its customers have not shifted." if saw_customers else "There are too few customers to look for drift.",
+    ]
 
 
 def _shifts(drift: CustomerDrift, importance: dict[str, float]) -> list[str]:

@@ -15,7 +15,7 @@ from propensity.specs.company import Company
 from propensity.specs.errors import listing
 from propensity.specs.product import Product
 from propensity.store.models import Versions
-from propensity.training.carry_over import deepened_for_recall, with_previous_depths
+from propensity.training.carry_over import for_customers
 from propensity.training.recipe import TrainedModel
 
 LIBRARIES = ("propensity", "lightautoml", "catboost", "lightgbm", "scikit-learn", "numpy")
@@ -82,11 +82,7 @@ def _meet_champion(versions: Versions, challenger: Challenger) -> tuple[Decision
 
 def with_safe_cutoffs(model: Model, champion: Model | None, dataset: Dataset) -> Model:
     """Cutoffs that keep their recall among all eligible customers, and not only among those who were contacted."""
-    if not dataset.audience:
+    if not dataset.next_customers:
         return model
-    if dataset.recall_is_verified and not model.predicts_uplift:
-        day, audience = dataset.audience.latest()
-        return deepened_for_recall(model, audience, day)
-    if not dataset.recall_is_verified and champion and not champion.predicts_uplift:
-        return with_previous_depths(model, champion, dataset)
-    return model
+    keeps_shares = not dataset.recall_is_verified and champion and not champion.predicts_uplift
+    return for_customers(model, dataset.next_customers, champion if keeps_shares else None)

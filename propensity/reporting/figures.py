@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from propensity.model.cut_model import Meaning
 from propensity.model.record import Findings, Provenance
 from propensity.store.record import StoredRecord
 
@@ -69,17 +70,32 @@ class HeldOutFigures(StoredRecord):
     channels: dict[str, "HeldOutFigures"] = {}  # a split's largest channels; absent in a channel's own figures
 
 
-class CutoffFigures(StoredRecord):
-    """The spec's cutoff, and what to expect of it."""
+class ListFigures(StoredRecord):
+    """What to expect of a list of the latest customers."""
+
+    share: float | None  # of those customers that is on it
+    recall: float | None  # the share of sales kept
+    lift: float | None  # the list's response over the average
+    contacts: int | None = None
+    lowest_score: float | None = None  # on the list
+    recall_interval: list[float] | None = None  # 95%, low and high
+    expected_sales: float | None = None  # absent for holdings and uplift
+    expected_sales_range: list[float] | None = None  # 90%, with the level's movement between periods
+    expected_profit: float | None = None  # absent without a margin and costs, or if the sales would happen anyway
+    expected_profit_range: list[float] | None = None
+
+
+class CutoffFigures(ListFigures):
+    """The spec's cutoff, and the list that it would give now."""
 
     rule: str  # recall, lift, top, share or profit
     asked: bool | int | float  # the rule's value
     confidence: float | None  # with which a recall is promised
     threshold: float  # the lowest probability inside, for rows that come with a channel
     thresholds: dict[str, float]  # by channel, for customers scored in all of them
-    share: float | None  # of customers inside; these three are None if nothing can measure them
-    recall: float | None  # the share of sales kept
-    lift: float | None  # the list's response over the average
+    candidates: int | None = None  # the latest customers
+    date: str | None = None  # on which they would be listed; None for a table
+    is_out_of_time: bool = False  # the recall is that of the latest held-out rows, and not out of fold
 
 
 class Performance(StoredRecord):
@@ -91,7 +107,11 @@ class Performance(StoredRecord):
     objective: Literal["response", "uplift"]
     features: list[str]  # that the model uses
     customers: int  # in the training data
+    meaning: Meaning = "responds"  # of a score
+    periods: int = 0  # over which the level's movement was measured
+    knows_latest_customers: bool = False  # the first release's versions do not
     cutoff: CutoffFigures
+    depths: list[ListFigures] = []  # at each whole percent, with the cutoff in place of the nearest
     test: HeldOutFigures | None  # None unless its rows have both outcomes
     oot: HeldOutFigures | None  # the same, out of time
 
@@ -110,7 +130,7 @@ class HealthCheck(StoredRecord):
     """A plain question about the model, and its answer."""
 
     check: str
-    passed: bool | None  # None where there is no telling
+    passed: bool | None  # None if it could not be checked
     detail: str  # the figures behind the answer
 
 

@@ -2,14 +2,14 @@
 
 from math import sqrt
 
-from propensity.evaluation.limits import NEGLIGIBLE_AUC, SHIFTED_PSI, is_miscalibrated
+from propensity.evaluation.limits import FEWEST_TO_JUDGE, NEGLIGIBLE_AUC, SHIFTED_PSI, is_miscalibrated
 from propensity.reporting.figures import Figures, HealthCheck, HeldOutFigures
 from propensity.reporting.verdict import FEW_RESPONDERS, percent
 
 # Boosted trees always do somewhat better on their own rows; this is beyond the usual.
 OVERFIT_AUC = 0.08
 
-Answer = tuple[bool | None, str]  # None where there is no telling
+Answer = tuple[bool | None, str]  # None if it could not be checked
 
 
 def health_checks(figures: Figures) -> list[HealthCheck]:
@@ -39,8 +39,8 @@ def _simple_rule(figures: Figures) -> Answer:
 
 
 def _overfit(figures: Figures) -> Answer:
-    if not (test := figures.test):
-        return None, "The test rows have no responders."
+    if not (test := figures.test) or test.positives < FEWEST_TO_JUDGE:
+        return None, "The test rows have too few responders."
     passed = figures.train_roc_auc - test.intervals["roc_auc"][1] < OVERFIT_AUC
     detail = (
         f"AUC {figures.train_roc_auc:.2f} on its own rows and {test.roc_auc:.2f} on new ones. Only new ones count here."
@@ -52,14 +52,18 @@ def _out_of_time(figures: Figures) -> Answer:
     test, oot = figures.test, figures.oot
     if not test or not oot:
         return None, "There are no later rows to try it on."
-    kept = f"the cutoff kept {percent(oot.recall)} of their sales"
-    passed = all(oot.intervals[name][1] >= test.intervals[name][0] for name in ("roc_auc", "recall"))
+    if oot.positives < FEWEST_TO_JUDGE:
+        return None, f"The latest rows have only {oot.positives} responders."
+    passed = oot.intervals["roc_auc"][1] >= test.intervals["roc_auc"][0]
+    if figures.cutoff.rule == "recall" and figures.objective == "response":
+        passed = passed and oot.intervals["recall"][1] >= figures.cutoff.asked
+    kept = f"the cutoff keeps {percent(oot.recall)} of their sales"
     return passed, f"AUC {oot.roc_auc:.2f} on the latest rows, against {test.roc_auc:.2f}; {kept}."
 
 
 def _calibrated(figures: Figures) -> Answer:
-    if not figures.held_out:
-        return None, "The held-out rows have no responders."
+    if figures.meaning == "like owners":
+        return None, "A table of who owns what has no responses to compare the scores with."
     faults = []
     for split, when in ((figures.test, ""), (figures.oot, " lately")):
         if split is None:
@@ -70,7 +74,10 @@ def _calibrated(figures: Figures) -> Answer:
                     f"{channel}{when}: {percent(rows.mean_probability)} predicted, {percent(rows.response_rate)} real"
                 )
     if faults:
-        return False, "; ".join(faults) + "."
+        remedy = " The model in use carries the latest level." if figures.periods > 1 else ""
+        return False, "; ".join(faults) + "." + remedy
+    if max(split.positives if split else 0 for split in (figures.test, figures.oot)) < FEWEST_TO_JUDGE:
+        return None, "The held-out rows have too few responders."
     return True, "Predicted and real response agree."
 
 
@@ -88,6 +95,8 @@ def _leaks(figures: Figures) -> Answer:
 
 
 def _population(figures: Figures) -> Answer:
+    if figures.meaning == "like owners":
+        return None, "It learnt from owners, and nothing shows that those who look like them will buy."
     if not (drift := figures.audience_drift):
         return None, "A table does not say whom it will score. Try `propensity monitor --table FILE`."
     if drift.score_psi < SHIFTED_PSI:

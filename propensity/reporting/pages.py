@@ -10,8 +10,8 @@ from urllib.parse import quote
 import jinja2
 
 from propensity.evaluation.limits import SHIFTED_PSI
-from propensity.reporting.charts import SPLIT_TITLES, records
-from propensity.reporting.figures import Summary
+from propensity.reporting.charts import SPLIT_TITLES
+from propensity.reporting.figures import ListFigures, Summary
 from propensity.reporting.product_charts import held_out_parts, product_charts
 from propensity.reporting.verdict import amount, percent, points
 from propensity.store.layout import Layout
@@ -62,32 +62,37 @@ def write_with_json(layout: Layout, page: Path, template: str, figures: dict[str
 
 
 def write_product_page(layout: Layout, summary: Summary, page: Path) -> Path:
-    parts = held_out_parts(summary)
-    explorer = [
-        {"split": title, "channel": channel, "rows": list(map(_explored, records(figures.curve.to_dict())))}
-        for title, channel, figures in parts
-    ]
     return write_page(
         layout,
         page,
         "product.html",
         m=summary.to_dict(),
         charts=product_charts(summary),
-        parts=parts,
-        explorer=explorer,
+        parts=held_out_parts(summary),
+        explorer=[_explored(figures) for figures in summary.depths] if summary.held_out else [],
+        cutoff=summary.cutoff,
     )
 
 
-def _explored(depth: dict[str, float]) -> dict[str, str]:
-    """One position of the cutoff explorer, as it is shown."""
-    return {
-        **{name: percent(depth[name]) for name in ("recall", "precision", "threshold")},
-        **{name: f"{depth[name]:,.0f}" for name in ("contacts", "profit") if name in depth},
-        "share": f"{depth['share']:.0%}",
-        "interval": f"{percent(depth['recall_low'])} to {percent(depth['recall_high'])}",
-        "lift": f"{depth['lift']:.2f}",
-        "yaml": f"cutoff: {{share: {depth['share']:g}}}",
+def _explored(figures: ListFigures) -> dict[str, str]:
+    """One position of the depth slider, as it is shown."""
+    shown = {
+        "share": percent(figures.share),
+        "contacts": f"{figures.contacts:,}",
+        "recall": percent(figures.recall),
+        "lift": f"{figures.lift:.1f}",
+        "threshold": percent(figures.lowest_score),
+        "yaml": f"cutoff: {{share: {figures.share:.3g}}}" if figures.share else "–",
     }
+    if figures.recall_interval:
+        shown["interval"] = " to ".join(map(percent, figures.recall_interval))
+    for name, value, bounds in (
+        ("sales", figures.expected_sales, figures.expected_sales_range),
+        ("profit", figures.expected_profit, figures.expected_profit_range),
+    ):
+        if bounds:
+            shown |= {name: f"{value:,.0f}", f"{name}_range": f"{bounds[0]:,.0f} to {bounds[1]:,.0f}"}
+    return shown
 
 
 def _read(path: Path) -> Any:

@@ -10,7 +10,8 @@ from propensity.evaluation.ranking import Floats, Ranking
 from propensity.model.cut_model import CutModel, contact_cost, make_cut_model
 from propensity.model.evidence import Evidence, HeldOut
 from propensity.reporting.curves import deciles, depth_curve, recall_levels, reliability
-from propensity.reporting.figures import CutoffFigures, Figures, HeldOutFigures, Summary
+from propensity.reporting.figures import Figures, HeldOutFigures, Summary
+from propensity.reporting.headline import Headline
 from propensity.reporting.health import health_checks
 from propensity.reporting.verdict import uplift_findings, verdict, warnings_about
 from propensity.specs.company import Company
@@ -25,7 +26,10 @@ def summarise(cut_model: CutModel, evidence: Evidence, product: Product, company
     # The same rule on the model that the held-out rows can judge, so that they had no say in their own cutoff.
     measured = make_cut_model(cut_model.name, cut_model.version, model, product, company, curve=evidence.cutoff_curve)
     costs = _costs(cut_model, product, company)
-    test, oot = (_split_figures(evidence, split, measured, product.margin, costs) for split in (TEST, OOT))
+    margin = product.margin if cut_model.meaning == "responds" else None  # other sales are no campaign's profit
+    headline = Headline(cut_model, evidence, company, margin, costs)
+    test = _split_figures(evidence, TEST, measured, margin, costs)
+    oot = _split_figures(evidence, OOT, measured, margin, costs, headline.inside_out_of_time())
     record = evidence.record.to_dict()
     del record["profile"]  # for monitoring, not for reading
     figures = Figures(
@@ -35,7 +39,11 @@ def summarise(cut_model: CutModel, evidence: Evidence, product: Product, company
         objective="uplift" if model.predicts_uplift else "response",
         features=[feature.name for feature in model.features],
         customers=model.customers,
-        cutoff=_cutoff(cut_model, test or oot),
+        meaning=cut_model.meaning,
+        periods=model.movement.periods,
+        knows_latest_customers=model.population is not None,
+        cutoff=headline.cutoff(),
+        depths=[] if model.predicts_uplift else headline.depths(),
         test=test,
         oot=oot,
         **record,
@@ -50,31 +58,41 @@ def summarise(cut_model: CutModel, evidence: Evidence, product: Product, company
 
 
 def _split_figures(
-    evidence: Evidence, split: int, measured: CutModel, margin: float | None, costs: Floats | None
+    evidence: Evidence,
+    split: int,
+    measured: CutModel,
+    margin: float | None,
+    costs: Floats | None,
+    inside: Floats | None = None,
 ) -> HeldOutFigures | None:
+    """`inside` says which of its rows the cutoff takes, if not those that `measured` would."""
     rows = evidence.held_out.take(evidence.held_out.splits == split)
     if not rows.measurable:
         return None
+    if inside is None:
+        inside = _inside(rows, measured)
     names = measured.model.channels
     sizes = np.bincount(rows.channels, minlength=len(names))[: len(names)]
     channels = {}
     for position in sorted(np.argsort(-sizes, kind="stable")[:MOST_CHANNELS]):
         in_channel = rows.take(rows.channels == position)
         if in_channel.measurable:
-            channels[names[position]] = _figures(in_channel, measured, margin, costs)
+            channels[names[position]] = _figures(in_channel, inside[rows.channels == position], measured, margin, costs)
     size = evidence.record.splits[SPLIT_NAMES[split]]  # counted, where the weights only estimate it
-    return _figures(rows, measured, margin, costs).model_copy(
+    return _figures(rows, inside, measured, margin, costs).model_copy(
         update={"rows": size.rows, "positives": size.positives, "channels": channels}
     )
 
 
-def _figures(rows: HeldOut, measured: CutModel, margin: float | None, costs: Floats | None) -> HeldOutFigures:
+def _figures(
+    rows: HeldOut, inside: Floats, measured: CutModel, margin: float | None, costs: Floats | None
+) -> HeldOutFigures:
     ranking = rows.ranking()
     uncalibrated = Ranking(rows.uncalibrated, rows.labels, rows.weights)
     return HeldOutFigures(
         rows=round(ranking.rows),
         positives=round(ranking.responders),
-        **measure(ranking, _inside(rows, ranking, measured), rows.customers),
+        **measure(ranking, inside, rows.customers),
         curve=depth_curve(rows, ranking, measured.model.customers, margin, costs),
         recall_levels=recall_levels(ranking),
         calibration=deciles(ranking),
@@ -93,32 +111,8 @@ def _costs(cut_model: CutModel, product: Product, company: Company) -> Floats | 
     return None
 
 
-def _cutoff(cut_model: CutModel, held_out: HeldOutFigures | None) -> CutoffFigures:
-    rule = cut_model.rule
-    share = cut_model.depth
-    recall = lift = None
-    if share is None and cut_model.model.predicts_uplift:
-        share = max(float((cut_model.curve.thresholds[0] >= cut_model.thresholds.min()).mean()), 1e-4)
-    if share is not None:  # every responder has an out-of-fold score, and together they say the most
-        recall = cut_model.curve.recall_at(share)
-        lift = recall / share
-    elif held_out:
-        share, recall, lift = held_out.share, held_out.recall, held_out.lift
-    by_channel = dict(zip(map(str, cut_model.channels), cut_model.thresholds.tolist(), strict=True))
-    return CutoffFigures(
-        rule=rule.rule,
-        asked=cut_model.promise or getattr(rule, rule.rule),
-        confidence=rule.confidence if cut_model.promise else None,
-        threshold=float(cut_model.own_thresholds[cut_model.positions].min()),
-        thresholds=by_channel if cut_model.model.channel else {},
-        share=share,
-        recall=recall,
-        lift=lift,
-    )
-
-
-def _inside(rows: HeldOut, ranking: Ranking, cut_model: CutModel) -> Floats:
+def _inside(rows: HeldOut, cut_model: CutModel) -> Floats:
     if cut_model.rule.counts_rows:
         assert cut_model.depth is not None
-        return np.clip((cut_model.depth - ranking.shares[:-1]) / np.diff(ranking.shares), 0, 1)[ranking.steps]
+        return rows.ranking().inside(cut_model.depth)
     return (rows.probabilities >= cut_model.own_thresholds[rows.channels]).astype(float)

@@ -36,7 +36,18 @@ def verdict(figures: Figures) -> str:
             "This model cannot be told apart from a random list. Add more responders or better columns before using it."
         )
     if not cutoff.share:
-        return "No held-out customer is inside this cutoff. Choose a wider one."
+        return "None of the latest customers is inside this cutoff. Choose a wider one."
+    if figures.meaning == "like owners":
+        return (
+            f"Contact the top {percent(cutoff.share)} of those who do not own it. Such a list finds "
+            f"{percent(cutoff.recall)} of today's owners when that is hidden: {cutoff.lift:.1f} times as many as a "
+            "random list."
+        )
+    if figures.meaning == "buys anyway":
+        return (
+            f"Contact the top {percent(cutoff.share)} and reach {percent(cutoff.recall)} of those who would buy anyway: "
+            f"{cutoff.lift:.1f} times as many as a random list."
+        )
     return (
         f"Contact the top {percent(cutoff.share)} and keep {percent(cutoff.recall)} of sales: "
         f"{cutoff.lift:.1f} times the response of a random list."
@@ -87,6 +98,11 @@ def warnings_about(figures: Figures, product: Product) -> list[str]:
             "show what was missed. The cutoff keeps the previous share of customers. Raise `explore:` in campaigns."
         )
     test, oot = figures.test, figures.oot
+    if not figures.knows_latest_customers and (oot or figures.last_day or figures.meaning == "like owners"):
+        warnings.append(
+            "An earlier release built this version, so the headline describes its training rows, and a list may be "
+            f"much longer or shorter. Run `propensity build {figures.product} --force`."
+        )
     if oot and figures.objective == "response":
         if figures.cutoff.rule == "recall" and oot.intervals["recall"][1] < figures.cutoff.asked:
             warnings.append(f"On the latest rows this cutoff kept only {percent(oot.recall)} of sales.")

@@ -7,56 +7,48 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from propensity.dataset.sample import Dataset, Sample
-from propensity.evaluation.cutoffs import THRESHOLD_POINTS, CutoffCurve
-from propensity.evaluation.ranking import Floats, Ranking, expit, log_losses, logit
+from propensity.dataset.sample import NextCustomers, Sample
+from propensity.evaluation.cutoffs import CutoffCurve, quantiles
+from propensity.evaluation.ranking import Floats, expit, log_losses, logit
 from propensity.model.calibration import Calibration
 from propensity.model.features import encode
 from propensity.model.model import Model
+from propensity.model.population import Population
 from propensity.training.calibrators import platt
 
 
-def with_previous_depths(model: Model, previous: Model, dataset: Dataset) -> Model:
-    """The previous champion's shares of customers, at this model's thresholds for them.
+def for_customers(model: Model, customers: NextCustomers, previous: Model | None = None) -> Model:
+    """With its cutoffs set on these customers, whom the next list will choose from.
 
-    Rows that our own lists chose say nothing of the sales below the cutoff, so a cutoff set from them would keep 90%
-    of the last 90%, again and again.
+    When a product is bought once, its likeliest buyers drain away, and yesterday's threshold keeps less and less.
+    With `previous`, that champion's shares of customers are kept. Rows that our own lists chose say nothing of the
+    sales below the cutoff, so a cutoff set from them would keep 90% of the last 90%, again and again.
     """
-    assert dataset.audience is not None
-    day, audience = dataset.audience.latest()
-    probabilities = _in_each_slot(model, audience, day)
-    depths = np.linspace(0, 1, THRESHOLD_POINTS)
-    thresholds = np.array([Ranking(in_slot, in_slot < 0).threshold_at(depths) for in_slot in probabilities])
-    curve = replace(
-        previous.channel_curve, thresholds=thresholds, channels=np.full_like(previous.channel_curve.channels, -1)
-    )
-    return replace(model, cutoff_curve=curve, channel_curve=curve)
+    gains = _gains(model, customers.features, customers.day)
+    population = Population.of(gains, None, customers.count, customers.day or 0)
+    if model.population:
+        population = replace(population, held_out=model.population.held_out)
+    if model.predicts_uplift:
+        return replace(model, population=population)
+    thresholds = np.array([quantiles(in_slot) for in_slot in gains])
+    if previous:
+        curve = previous.channel_curve
+        curve = replace(curve, thresholds=thresholds, channels=np.full_like(curve.channels, -1))
+    else:
+        curve = model.channel_curve.among(thresholds)
+    return replace(model, cutoff_curve=curve, channel_curve=curve, population=population)
 
 
 def expected_recall(
     model: Model, thresholds: Floats, positions: NDArray[np.int32], features: pa.Table, day: Any
 ) -> float:
     """Of these customers' expected sales in the offered channels, the share that is inside the cutoff."""
-    probabilities = _in_each_slot(model, features, day)[positions]
+    probabilities = _gains(model, features, day)[positions]
     return float(probabilities[probabilities >= thresholds[:, None]].sum() / probabilities.sum())
 
 
-def _in_each_slot(model: Model, features: pa.Table, day: Any) -> Floats:
-    slots = np.arange(len(model.calibration.curves), dtype=np.int32)[:, None].repeat(len(features), axis=1)
-    return model.probabilities(encode(model.features, features, day, later=model.channel)[0], slots)
-
-
-def deepened_for_recall(model: Model, features: pa.Table, day: Any) -> Model:
-    """Thresholds lowered wherever today's customers need it to reach the recall that each one stands for.
-
-    When a product is bought once, its likeliest buyers drain away, and yesterday's threshold keeps less and less.
-    """
-    curve = model.channel_curve
-    reached = np.append(0, np.cumsum(curve.weights) / curve.weights.sum())
-    recalls = reached[np.searchsorted(curve.depths, np.linspace(0, 1, THRESHOLD_POINTS), side="right")]
-    descending = -np.sort(-_in_each_slot(model, features, day))
-    needed = [in_slot[np.searchsorted(np.cumsum(in_slot)[:-1] / in_slot.sum(), recalls)] for in_slot in descending]
-    return replace(model, channel_curve=replace(curve, thresholds=np.minimum(curve.thresholds, needed)))
+def _gains(model: Model, features: pa.Table, day: Any) -> Floats:
+    return model.gains(encode(model.features, features, day, later=model.channel)[0])
 
 
 def recalibrated(model: Model, probabilities: Floats, sample: Sample) -> Model | None:
@@ -83,6 +75,10 @@ def recalibrated(model: Model, probabilities: Floats, sample: Sample) -> Model |
     def moved(curve: CutoffCurve) -> CutoffCurve:
         return replace(curve, thresholds=expit(correct(logit(curve.thresholds))))
 
+    if model.population:
+        gains = model.population.gains
+        gains = np.where(np.isfinite(gains), expit(correct(logit(gains))), gains)
+        model = replace(model, population=replace(model.population, gains=gains))
     calibration = Calibration(model.calibration.knots, correct(model.calibration.curves))
     return replace(
         model, calibration=calibration, cutoff_curve=moved(model.cutoff_curve), channel_curve=moved(model.channel_curve)

@@ -31,6 +31,8 @@ from propensity.training.calibrators import Method, methods_to_try
 from propensity.training.encoding import Encoded, fit_encoding
 from propensity.training.explanations import explain, simple_rule
 from propensity.training.leaks import check_leaks
+from propensity.training.next_list import JudgedRows, with_holders_cutoffs, with_latest_cutoffs, with_population
+from propensity.training.periods import at_latest_level, periods_of
 from propensity.training.screening import screen
 from propensity.training.selector import select_features, unusable
 from propensity.training.uplift import judge_uplift, with_uplift_cutoffs
@@ -108,11 +110,14 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage) -> 
     scored = ScoredRows(sample, out_of_fold_scores, channels, slots)
     method, losses = choose_method(methods, scored.take(in_train))
     trial = _finish(training, chosen, measured, methods[method], blend.out_of_fold, np.ones(len(train_sample), bool))
-    # The shipped model has learnt the latest period for itself; to correct it for that drift would count it twice.
-    model = _finish(dataset, final, shipped, methods[method], out_of_fold_scores, in_train | (sample.splits == TEST))
+    # The latest rows only set the level, after the curves: the shipped model has learnt part of it for itself.
+    calibrating = in_train | (sample.splits == TEST)
+    model = _finish(dataset, final, shipped, methods[method], out_of_fold_scores, calibrating)
+    probabilities = trial.calibration.probabilities(out_of_fold_scores, channels)
+    judged = JudgedRows(sample, final.bins, channels, probabilities)
+    model = _for_next_list(model, trial, dataset, judged, calibrating, product.objective == "uplift")
 
     stage("explaining")
-    probabilities = trial.calibration.probabilities(out_of_fold_scores, channels)
     uncalibrated = expit(out_of_fold_scores + train_sample.log_odds_shift)
     held_out = HeldOut(
         sample.splits,
@@ -153,7 +158,6 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage) -> 
         audience_drift=audience_drift,
     )
     if product.objective == "uplift":
-        model = replace(with_uplift_cutoffs(model, final.bins, sample), predicts_uplift=True)
         judges: list[tuple[Model, Bins, NDArray[Any]]] = [(trial, outside_bins, ~in_train)]
         for fold, ensemble in enumerate(blend.fold_models()):
             fold_model = replace(trial, features=in_folds.features, ensemble=ensemble)
@@ -162,6 +166,22 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage) -> 
         findings = findings.model_copy(update={"uplift": judge_uplift(trial, judges, sample, trial_channels)})
     cutoff_curve = trial.channel_curve if dataset.origins else trial.cutoff_curve
     return TrainedModel(model, held_out, cutoff_curve, findings, customers)
+
+
+def _for_next_list(
+    model: Model, trial: Model, dataset: Dataset, rows: JudgedRows, calibrating: NDArray[np.bool_], is_uplift: bool
+) -> Model:
+    """With the level, the cutoffs and the customers that are most like tomorrow's."""
+    if dataset.holders:
+        return with_holders_cutoffs(model, trial, dataset.holders)
+    periods = periods_of(dataset)
+    if periods is not None:
+        model = at_latest_level(model, rows.sample, periods, rows.fitted(model), rows.out_of_fold, calibrating)
+    if is_uplift:
+        model = replace(with_uplift_cutoffs(model, rows.bins, rows.sample), predicts_uplift=True)
+    elif periods is not None:
+        model = with_latest_cutoffs(model, rows, periods)
+    return with_population(model, rows, periods)
 
 
 def _check_enough(sample: Sample, where: str) -> int:

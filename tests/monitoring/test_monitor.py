@@ -69,7 +69,8 @@ def shop(tmp_path):
 
 
 def test_a_targeted_list_looks_worse_and_raises_no_alarm(shop):
-    assert shop.workspace.monitor().products[0].live is None
+    at_first = shop.workspace.monitor(retrain=True).products[0]
+    assert (at_first.verdict, at_first.live, at_first.action) == ("not checked", None, None)
     shop.campaign(explore=0.05)
     health = json.loads(command("-C", shop.folder, "monitor", "--retrain", "--json").stdout)["products"][0]
     assert (health["verdict"], health["action"]) == ("fine", None)
@@ -173,8 +174,13 @@ def test_retraining_on_our_own_lists_does_not_erode_recall(shop, explore):
 
 
 def test_a_product_from_a_table_is_watched_on_a_newer_one(built):
-    assert "--table" in built.monitor().products[0].reasons[0]
+    [unwatched] = built.monitor().products
+    assert unwatched.verdict == "not checked"
+    assert "--table" in unwatched.reasons[0]
+    assert 'class="open"' in (built.path / "reports" / "monitor.html").read_text(encoding="utf-8")
     newer = contacts(8000, 2)
+    no_outcomes = save(newer.drop(columns="y"), built.path / "newer.csv")
+    assert built.monitor(table=no_outcomes).products[0].verdict == "not checked"
     assert built.monitor(table=save(newer, built.path / "newer.csv")).products[0].verdict == "fine"
     health = built.monitor(
         table=save(newer.assign(y=newer.y[::-1].to_numpy(), tariff="new"), built.path / "newer.csv")

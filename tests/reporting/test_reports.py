@@ -43,17 +43,19 @@ def test_the_explorer_and_the_tables_show_the_figures_of_metrics_json(browser, t
     def shown(figure):
         return page.inner_text(f"[data-figure={figure}]")
 
+    cutoff = metrics["cutoff"]
+    assert f"top {shown('share')} and keep {shown('recall')} of sales: {shown('lift')} times" in metrics["verdict"]
+    assert shown("sales_range") == "{:,.0f} to {:,.0f}".format(*cutoff["expected_sales_range"])
+    assert shown("yaml") == f"cutoff: {{share: {cutoff['share']:.3g}}}"
     page.fill("#depth", "25")
-    curve = metrics["test"]["curve"]
-    assert [shown(name) for name in ("recall", "lift", "profit")] == [
-        percent(curve["recall"][24]),
-        f"{curve['lift'][24]:.2f}",
-        f"{curve['profit'][24]:,.0f}",
+    quarter = metrics["depths"][24]
+    assert [shown(name) for name in ("recall", "profit")] == [
+        percent(quarter["recall"]),
+        f"{quarter['expected_profit']:,.0f}",
     ]
     assert shown("yaml") == "cutoff: {share: 0.25}"
     drawn = page.inner_html("#chart-gains")
-    page.select_option("#split", "Out of time"), page.select_option("#channel", "sms")
-    assert shown("recall") == percent(metrics["oot"]["channels"]["sms"]["curve"]["recall"][24])
+    page.select_option("#channel", "sms")
     page.wait_for_function("drawn => document.getElementById('chart-gains').innerHTML != drawn", arg=drawn)
     assert faults == []
 
