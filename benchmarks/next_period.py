@@ -91,7 +91,7 @@ def generated_logs(folder: Path, seed: int) -> Iterator[dict[str, object]]:
     for movement in MOVEMENTS:
         slopes = draw.normal(0, 0.6, 3)
         is_bought_once, is_targeted = draw.random(2) < 0.5
-        offered = 1 / (1 + np.exp(-is_targeted.item() * people.x0 * np.sign(slopes[0])))
+        offered = 1 / (1 + np.exp(-is_targeted.item() * people.x0.to_numpy() * np.sign(slopes[0])))
         eligible = np.ones(CUSTOMERS, bool)
         for day, level in zip(MONTHS, levels(movement, draw), strict=True):
             chance = chances(people, slopes, level)

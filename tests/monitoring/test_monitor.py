@@ -41,6 +41,7 @@ class Shop:
             "channels": {"sms": {"cost": 0}},
         }
         product = {"repeat_after_days": 0, "margin": 1, "cutoff": {"recall": 0.8}, "selection": {"top": 2}}
+        product["known_in_advance"] = ["x", "z"]
         self.workspace = log_workspace(
             self.folder, self.sent, self.bought, product, company, ".parquet", people=({"kind": "static"}, self.people)
         )
@@ -95,7 +96,7 @@ def test_a_change_of_level_is_recalibrated_and_the_list_stays(shop):
 
 
 def test_when_the_likeliest_buyers_drain_away_the_cutoff_goes_deeper(shop):
-    staying = (shop.people.x < 1) | (shop.people.id % 5 == 0)
+    staying = (shop.people.x < 1) | (shop.people.id % 8 == 0)
     save(shop.people[staying], shop.folder / "people.parquet")
 
     def recall():
