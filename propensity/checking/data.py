@@ -1,5 +1,6 @@
 """Checks of the logs, the feature tables and each product's training rows."""
 
+import re
 from datetime import date
 
 from propensity.audience.conditions import CUSTOMERS
@@ -10,7 +11,9 @@ from propensity.dataset.sources import table_rows
 from propensity.model.champions import load_cut_model
 from propensity.specs.errors import InputError, listing
 from propensity.specs.product import Product
+from propensity.specs.source import Source
 from propensity.store.models import Versions
+from propensity.tables.files import file_label
 from propensity.warehouse.feature_source import FeatureSource
 from propensity.warehouse.logs import day_date, day_number
 from propensity.warehouse.snapshots import Snapshots
@@ -30,6 +33,12 @@ def check_sources(
     with findings.about("the logs"):
         for name, share in warehouse.check_logs_match(contacts, purchases).items():
             findings.add_match(name, share)
+    tables = [
+        spec for name, spec in warehouse.layout.feature_tables.items() if name in sources and spec.kind == "events"
+    ]
+    for spec in filter(None, [contacts, purchases, *tables]):
+        with findings.about(spec.label):
+            _check_finished(warehouse, findings, spec, day)
     for name, source in sources.items():
         with findings.about(source.label):
             latest = day or day_date(warehouse.log(purchases).last_whole_day if purchases else 0)
@@ -52,6 +61,18 @@ def _sources_in_use(warehouse: Warehouse, products: dict[str, Product]) -> dict[
     for name, product in products.items():
         used |= {table for table, _ in load_cut_model(layout, name, product).origins.values()}
     return {name: source for name, source in sources.items() if name in used}
+
+
+def _check_finished(warehouse: Warehouse, findings: CheckFindings, spec: Source, day: date | None) -> None:
+    """A log is read whole, so any of its folders matters, except those of days that are still to come."""
+    for file in warehouse.sources.unfinished(spec):
+        dated = [value for value in file.folders.values() if re.fullmatch(r"\d{4}-\d\d-\d\d", value)]
+        if not (day and dated and dated[0] >= day.isoformat()):
+            folder = file_label(file.path.parent, warehouse.layout.root)
+            message = (
+                f"{folder}: is only partly written, since it has no _SUCCESS file. Wait for its job, or run that again."
+            )
+            findings.add(findings.late, spec.label, message)
 
 
 def _check_partitions(findings: CheckFindings, table: Snapshots, day: date) -> None:

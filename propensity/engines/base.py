@@ -28,6 +28,7 @@ class Engine(ABC):
     def __init__(self) -> None:
         self._numbers = count()
         self._kept: list[str] = []
+        self._opened: set[Path] = set()
 
     def _name(self, label: str) -> str:
         return f"{label}_{next(self._numbers)}"
@@ -39,6 +40,7 @@ class Engine(ABC):
 
     def parquet(self, label: str, files: Sequence[Path], partitioned_under: Path | None = None) -> str:
         """Columns are matched by name, and widened where the files' types differ. `key=value` folders become text columns."""
+        self._opened.update(files)
         groups = alike_files(files)
         relations = [self._alike_parquet(label, paths, footer, partitioned_under) for footer, paths in groups]
         if len(relations) == 1:

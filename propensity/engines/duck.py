@@ -59,7 +59,7 @@ class DuckEngine(Engine):
                 raise KeyboardInterrupt from None
             raise
         except (duckdb.Error, OSError, pa.ArrowException) as error:  # a streamed result fails through Arrow
-            raise_if_explained(error)
+            raise_if_explained(error, self._opened)
             raise
 
     def _alike_parquet(self, label: str, files: Sequence[Path], footer: Footer, partitioned_under: Path | None) -> str:

@@ -91,7 +91,7 @@ class SparkEngine(Engine):
         try:
             yield
         except self.failure as error:
-            raise_if_explained(error)
+            raise_if_explained(error, self._opened)
             raise
 
     def _frame(self, query: str) -> Any:

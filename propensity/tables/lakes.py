@@ -1,7 +1,7 @@
 """Folders as Spark, Hive and their like leave them: which files are a table's data, and which are not yet or no longer."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from propensity.specs.errors import InputError
@@ -11,10 +11,10 @@ from propensity.tables.delta import LOG_FOLDER
 _UNREAD_FORMATS = {
     "Iceberg": "metadata/*.metadata.json*",
     "Hudi": ".hoodie/hoodie.properties",
-    "Paimon": "snapshot/snapshot-[0-9]*",
+    "Paimon": "schema/schema-0",
 }
-_MARKED_FOLDERS = ("metadata", ".hoodie", "snapshot")
-_TRANSACTION_FOLDER = re.compile(r"base_\d{7,}(_v\d+)?|(delete_)?delta_\d{7,}_\d{7,}(_\w+)?")
+_MARKED_FOLDERS = ("metadata", ".hoodie", "schema")
+_TRANSACTION_FOLDER = re.compile(r"base_0\d{6}(_v\d+)?|(delete_)?delta_0\d{6}_0\d{6}(_\w+)?")
 # Where jobs keep unfinished attempts, and tables their own records.
 _WORK_FOLDER = re.compile(
     r"_+(temporary|temp\b|tmp|task_tmp|scratch|staging|impala_|magic|delta_|change_data|spark_)", re.I
@@ -62,8 +62,8 @@ def refuse_unread_part(file: Path, label: str) -> None:
         )
 
 
-def unfinished(partitions: Mapping[str, Sequence[Path]]) -> list[str]:
-    """Given each partition's folders: those that a job is still writing, or died in.
+def unfinished(partitions: Mapping[Path, Collection[Path]]) -> list[Path]:
+    """The partitions that a job is still writing, or died in. Each comes with the folders where that job leaves its marks.
 
     A job ends by writing _SUCCESS. Its absence says something only in a table whose partitions usually have it.
     """
@@ -73,5 +73,5 @@ def unfinished(partitions: Mapping[str, Sequence[Path]]) -> list[str]:
     return [name for name in unmarked if _any_holds(partitions[name], "_temporary/*/*")]
 
 
-def _any_holds(folders: Sequence[Path], pattern: str) -> bool:
+def _any_holds(folders: Collection[Path], pattern: str) -> bool:
     return any(any(folder.glob(pattern)) for folder in folders)

@@ -43,17 +43,16 @@ class Places:
     def _is_catalogue(self, place: Place) -> bool:
         return bool(place.bd_name) and (self.layout.company.engine == "spark" or not place.path)
 
-    def unfinished(self, place: Place, column: str) -> list[str]:
-        """The values of a column of `key=value` folders whose partitions are only partly written."""
-        if not self.files(place) or self._listing(place)[0].delta:
-            return []
-        folders: dict[str, set[Path]] = {}
-        for file, value in self._folder_values(place, column).items():
-            depth = next(
-                at for at, above in enumerate(file.parents) if name_key(above.name.split("=")[0]) == name_key(column)
-            )
-            folders.setdefault(value, set()).update(file.parents[: depth + 1])
-        return lakes.unfinished({value: sorted(paths) for value, paths in folders.items()})
+    def unfinished(self, place: Place) -> list[DataFile]:
+        """The files of the `key=value` folders that are only partly written."""
+        files = self._listing(place) if self.files(place) else []
+        partitions = {
+            file.path.parent: file.path.parents[: len(file.folders)]
+            for file in files
+            if file.folders and not file.delta
+        }
+        folders = set(lakes.unfinished(partitions))
+        return [file for file in files if file.path.parent in folders]
 
     def _listing(self, place: Place) -> list[DataFile]:
         """Taken once, so that a command sees one state of a folder that is being written to."""

@@ -48,7 +48,9 @@ class Snapshots(FeatureSource):
         if not column:
             return None
         values = self._sources.partitions(self.spec, column)
-        unfinished = self._sources.unfinished(self.spec, column)
+        unfinished = []
+        for file in self._sources.unfinished(self.spec):
+            unfinished += [value for key, value in file.folders.items() if name_key(key) == name_key(column)]
         return Calendar(self.spec, values, self._sources.layout.company.timezone, unfinished)
 
     def _only(self, partitions: Sequence[Partition]) -> Only | None:

@@ -89,7 +89,7 @@ def test_delta_without_its_extra_says_what_to_install(tmp_path, monkeypatch):
     [
         ("metadata/00001-a.metadata.json", "Iceberg"),
         (".hoodie/hoodie.properties", "Hudi"),
-        ("snapshot/snapshot-1", "Paimon"),
+        ("schema/schema-0", "Paimon"),
         ("data/delta_0000002_0000002_0000/bucket_00000", "transactional Hive"),
         ("data/more/part-1.orc", "part-1.orc"),
         ("data/more/000001_0", "000001_0"),
@@ -151,3 +151,22 @@ def test_decimal_ids_are_whole_numbers(tmp_path, scale):
     pq.write_table(pa.table({"id": ids, "at": ["2025-03-10"] * 2}), tmp_path / "sent.parquet")
     edit_yaml(tmp_path / "propensity.yaml", contacts={"path": "sent.parquet", "time": "at"})
     assert dataset_of(workspace)[0][["id", "label"]].to_numpy().tolist() == [["0", 0], ["70", 1]]
+
+
+def test_a_half_written_day_of_a_log_is_late_once_it_is_needed(tmp_path):
+    workspace = log_workspace(tmp_path, CONTACTS, company={"purchases": {"path": "sales"}})
+    for day in ("2025-03-30", "2025-03-31", "2025-04-01"):
+        file = save({"id": list("abc"), "at": day, "amount": 1}, tmp_path / "sales" / f"day={day}" / "part.parquet")
+        file.with_name("_SUCCESS").touch()
+    file.with_name("_SUCCESS").unlink()
+    for day, is_late in [("2025-04-01", False), ("2025-04-02", True)]:
+        late = [finding.message for finding in workspace.check(date=day).findings if finding.level == "late"]
+        assert any(message.startswith("sales/day=2025-04-01: is only partly written") for message in late) == is_late
+
+
+def test_a_file_that_is_damaged_inside_is_refused_in_plain_words(tmp_path):
+    workspace = log_workspace(tmp_path, CONTACTS, END, suffix=".parquet")
+    content = (tmp_path / "purchases.parquet").read_bytes()
+    (tmp_path / "purchases.parquet").write_bytes(content[:4] + b"\xff" * 60 + content[64:])
+    with pytest.raises(InputError, match=r"purchases\.parquet: is not a whole Parquet file"):
+        dataset_of(workspace)
