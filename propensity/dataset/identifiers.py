@@ -1,6 +1,7 @@
 """Columns that say who a customer is. They teach a model nothing, and would put people's details into it."""
 
 import re
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from propensity.specs.source import Kind
 from propensity.tables import codes
+from propensity.tables.threads import in_threads
 from propensity.tables.typed import TypedReader
 
 # With fewer values than this, only their form can show that they are people's.
@@ -19,23 +21,25 @@ HOUSEHOLD = 4
 # Where the rows do not say whose they are, one customer may have this many.
 MOST_ROWS_EACH = 99
 GLANCE_ROWS = 2_000
+EXACT_AS_FLOAT32 = 2**24
 
 _CONTACT_DETAILS = (
     r"^[^@\s]+@[^@\s]+\.[^@\s]+$"  # an e-mail address
-    r"|^[+(][\d\s()./-]{8,}$"  # a phone number
+    r"|^(?:\+\d|\(\+?\d+\))[\d\s()./-]{7,}$"  # a phone number
     r"|^[a-z]{2}\d\d(?: ?[a-z\d]){11,30}$"  # an IBAN
 )
 _PERSONAL_WORDS = re.compile(
     r"\b(tele|cell|mobile)?(phone|telefon|tel|mobile|cell|fax|msisdn|imei|imsi|e ?mail|iban|passport|ssn|account|acct"
     r"|card|contract|login|username|surname|fullname|lastname|(full|last|family) name|^name"
-    r"|(customer|cust|client|user|member|subscriber) ?(id|no|nr|number|name|key|ref))( (id|no|nr|num|number|address))?$"
+    r"|(customer|cust|client|user|member|subscriber) ?(id|no|nr|number|name|key|ref))( (id|no|nr|num|number|address|home|work))?$"
 )
 _CODE_WORDS = re.compile(
     r"^id\b|\b(id|uuid|guid|row|index|number|num|no|nr|key|ref)$|\b(phone|msisdn|imei|imsi) (sum|mean)\b"
 )
 _QUANTITY_WORDS = re.compile(
     r"\b(income|salary|balance|amount|price|value|revenue|spend|cost|limit|total|count|of|per|bytes|usage|minutes"
-    r"|seconds|duration|days|age|score|points|rank|date|time|timestamp|ts|at|epoch)s?\b"
+    r"|traffic|volume|data|seconds|duration|days|age|score|points|rank|date|time|timestamp|ts|at|on|epoch|last|first"
+    r"|created|updated|joined|since|born)s?\b"
 )
 
 
@@ -43,38 +47,43 @@ def identifying_columns(
     reader: TypedReader, cells: pa.Table, features: pa.Table, kinds: dict[str, Kind], customers: NDArray[Any] | None
 ) -> list[str]:
     """Among `kinds`. `features` are the `cells`, typed; `customers` has a number for each row's, if that is known."""
-    names = []
-    for name, kind in kinds.items():
-        words = _words(name)
-        if kind == "category":
-            values = codes.distinct(features[name])
-            if _are_contact_details(values.dictionary):
-                names.append(name)
-                continue
-        elif kind == "number" and not _QUANTITY_WORDS.search(words) and _may_be_code(features[name]):
-            # A feature's float32 blurs long numbers into each other.
-            values = codes.distinct(reader.numbers(name, cells[name]))
-            numbers = np.asarray(values.dictionary, float)
-            numbers = numbers[numbers > 0]  # the others stand for unknown
-            is_named = bool(_PERSONAL_WORDS.search(words) or _CODE_WORDS.search(words))
-            if is_named and len(numbers) and np.median(numbers) > 2**24:
-                names.append(name)
-                continue
-            if len(numbers) < FEWEST_VALUES or not (is_named or _look_issued(numbers)):
-                continue
-        else:
-            continue
+    numbered = None if customers is None else np.asarray(pa.array(customers).dictionary_encode().indices, np.int64)
+
+    def are_private(name: str, values: pa.DictionaryArray) -> bool:
         if len(values.dictionary) < FEWEST_VALUES:
-            continue
+            return False
         places = np.asarray(values.indices.fill_null(-1), np.int64)
-        holders = _holders(places, customers)
-        if _are_private(holders, HOUSEHOLD, kind) or (
-            customers is None
-            and _are_private(holders, MOST_ROWS_EACH, kind)
-            and (_PERSONAL_WORDS.search(words) or _fixes_other_columns(places, cells.drop_columns(name)))
-        ):
-            names.append(name)
-    return names
+        holders = _holders(places, numbered)
+        if _few_share(holders, HOUSEHOLD, kinds[name]):
+            return True
+        if numbered is not None or not _few_share(holders, MOST_ROWS_EACH, kinds[name]):
+            return False
+        return bool(_PERSONAL_WORDS.search(_words(name))) or _fixes_other_columns(places, cells.drop_columns(name))
+
+    def is_identifying_text(name: str) -> bool:
+        values = codes.distinct(features[name])
+        return _are_contact_details(values.dictionary) or are_private(name, values)
+
+    def is_identifying_number(name: str) -> bool:
+        words = _words(name)
+        rounded = codes.flat(features[name])
+        if _QUANTITY_WORDS.search(words) or not _may_be_code(rounded):
+            return False
+        is_blurred = pc.max(rounded).as_py() > EXACT_AS_FLOAT32
+        values = codes.distinct(reader.numbers(name, cells[name]) if is_blurred else rounded)
+        numbers = np.asarray(values.dictionary, float)
+        numbers = numbers[(numbers > 0) & (numbers < np.inf)]  # the others stand for unknown
+        if _PERSONAL_WORDS.search(words) or _CODE_WORDS.search(words):
+            # A long id may have been rounded before it came here, so that many look alike.
+            return bool(np.median(numbers) > EXACT_AS_FLOAT32) or are_private(name, values)
+        return _look_issued(numbers) and are_private(name, values)
+
+    def identifies(name: str) -> bool:
+        if kinds[name] == "category":
+            return is_identifying_text(name)
+        return kinds[name] == "number" and is_identifying_number(name)
+
+    return list(compress(kinds, in_threads(identifies, kinds)))
 
 
 def _words(name: str) -> str:
@@ -87,15 +96,17 @@ def _are_contact_details(texts: pa.Array) -> bool:
     return bool(2 * matches.true_count > len(matches))
 
 
-def _may_be_code(cells: pa.ChunkedArray) -> bool:
+def _may_be_code(cells: pa.Array) -> bool:
     """A quick look, which spares most of a wide table's numbers a full one."""
-    values = codes.flat(cells).to_numpy(zero_copy_only=False)
+    values = cells.to_numpy(zero_copy_only=False)
     glance = values[:: max(len(values) // GLANCE_ROWS, 1)]
-    return bool(not (glance > np.floor(glance)).any() and (values >= FEWEST_VALUES).any())
+    return bool(not (glance > np.floor(glance)).any() and ((values >= FEWEST_VALUES) & (values < np.inf)).any())
 
 
 def _look_issued(numbers: NDArray[np.float64]) -> bool:
     """Whether these distinct numbers were handed out and not measured: one after another, or long and of one length."""
+    if len(numbers) < FEWEST_VALUES:
+        return False
     low, high = np.quantile(numbers, [0.02, 0.98])
     if len(numbers) >= 2 * FEWEST_VALUES and 0.96 * len(numbers) >= 0.98 * (high - low):
         return True
@@ -106,18 +117,17 @@ def _look_issued(numbers: NDArray[np.float64]) -> bool:
     return bool(has_one_length and not is_date and not is_rounded)
 
 
-def _holders(places: NDArray[np.int64], customers: NDArray[Any] | None) -> NDArray[np.int64]:
+def _holders(places: NDArray[np.int64], customers: NDArray[np.int64] | None) -> NDArray[np.int64]:
     """For each value, how many customers have it; rows, if customers are not known."""
     is_filled = places >= 0
     if customers is None:
         return np.bincount(places[is_filled])
     size = places.max() + 1
-    numbered = np.asarray(pa.array(customers).dictionary_encode().indices, np.int64)
-    pairs = pc.unique(pa.array((numbered * size + places)[is_filled]))
+    pairs = pc.unique(pa.array((customers * size + places)[is_filled]))
     return np.bincount(np.asarray(pairs) % max(size, 1))
 
 
-def _are_private(holders: NDArray[np.int64], most: int, kind: Kind) -> bool:
+def _few_share(holders: NDArray[np.int64], most: int, kind: Kind) -> bool:
     private = holders[holders <= most].sum()
     # Many people share a common name, so half is enough for text. The commonest value may stand for unknown.
     is_half = kind == "category" and private >= 0.5 * holders.sum()

@@ -46,6 +46,7 @@ def ordinary():
             "signed_up_at": 1_600_000_000 + draw.integers(0, 10**8, CUSTOMERS),
             "number_of_calls": draw.integers(0, 50_000, CUSTOMERS),
             "postcode": [f"0{code}" for code in draw.integers(1000, 1060, CUSTOMERS)],
+            "band": draw.choice(["(1000-2000)", "(2000-5000)"], CUSTOMERS),
             "store_id": draw.integers(100, 170, CUSTOMERS),
             "phone_model": [f"model {code}" for code in draw.integers(0, 80, CUSTOMERS)],
         }
