@@ -50,7 +50,9 @@ def offers_of(warehouse: Warehouse, campaign: StoredCampaign) -> str:
         present = pq.read_schema(path).names
         unit = "COALESCE(CAST(unit AS VARCHAR), CAST(customer AS VARCHAR))" if "unit" in present else "customer"
         stands = "withdrawn IS NULL" if "withdrawn" in present else "TRUE"
-        columns = "product, channel, arm, probability, inside_cutoff, draw_probability, inclusion_probability"
+        columns = (
+            "product, channel, arm, probability, expected_value, inside_cutoff, draw_probability, inclusion_probability"
+        )
         query = f"""SELECT {stored_customer(campaign)} AS customer, {unit} AS unit, {columns}
             FROM {warehouse.engine.parquet("ledger", [path])} WHERE {stands}"""
         relations[name] = warehouse.engine.view("offers", query)

@@ -5,12 +5,39 @@ from typing import Annotated, Any
 
 import typer
 
+from propensity.amendments.results import Amended, Erased
 from propensity.api import results
 from propensity.cli.options import column
 from propensity.cli.running import AsJson, dialect, reads_files, run
 from propensity.cli.show import near, notes
 
 app = typer.Typer()
+
+CampaignName = Annotated[str, typer.Argument(metavar="CAMPAIGN")]
+
+
+@app.command()
+def recheck(context: typer.Context, name: CampaignName, as_json: AsJson = False) -> None:
+    """Before sending a committed campaign: withdraw whoever a rule stops by now."""
+    run(context, lambda workspace: workspace.recheck(name), show_amended)
+
+
+@app.command()
+def cancel(context: typer.Context, name: CampaignName, as_json: AsJson = False) -> None:
+    """Record that a committed campaign was never sent."""
+    run(context, lambda workspace: workspace.cancel(name), show_amended)
+
+
+@app.command()
+@reads_files
+def erase(
+    context: typer.Context,
+    customers: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="A composite id has commas.")] = None,
+    ids: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of the ids.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Remove customers from everything that propensity has written."""
+    run(context, lambda workspace: workspace.erase(*customers or (), ids=ids, **dialect(context)), show_erased)
 
 
 @app.command()
@@ -35,6 +62,28 @@ def readout(
     else:
         given |= dialect(context)
         run(context, lambda workspace: workspace.read_experiment(table, **given), show_experiment)
+
+
+def show_amended(result: Amended) -> None:
+    typer.secho(result.verdict, bold=True)
+    for rule, offers in result.by_rule.items():
+        typer.echo(f"  {rule}: {offers:,}")
+    notes(result.notes)
+    for path in result.lists:
+        typer.echo(f"Send {near(path)}")
+
+
+def show_erased(result: Erased) -> None:
+    typer.secho(
+        f"Customers found: {result.customers:,}. Files rewritten without them: {len(result.files):,}.", bold=True
+    )
+    if result.not_found:
+        notes([f"Ids found nowhere: {result.not_found:,}. They were erased already, or are spelt differently here."])
+    if result.still_in:
+        typer.echo("These are yours, and were not changed. They still hold them, so a later list can too:")
+        for label in result.still_in:
+            typer.echo(f"  {label}")
+    notes(result.notes)
 
 
 def _difference(figures: dict[str, Any], scale: float = 100, unit: str = " points") -> str:

@@ -35,6 +35,10 @@ class StoredCampaign:
             raise InputError(f"{self.where}/{file}: is missing, cut short or altered. Restore it from a backup.")
         return self.folder / file
 
+    def lost_files(self) -> dict[str, str]:
+        """The checksums of lists that were edited or deleted before the ledger had a copy."""
+        return {file: digest for file, digest in self.record.files.items() if not (self.folder / file).exists()}
+
     def is_same_send(self, other: "StoredCampaign") -> bool:
         ours, theirs = self.record, other.record
         return (ours.campaign, ours.date, ours.origin) == (theirs.campaign, theirs.date, theirs.origin)
@@ -58,10 +62,10 @@ def read_campaign(folder: Path, root: Path) -> StoredCampaign | None:
     raise DamagedManifestError(f"{where}/{MANIFEST}: is missing or damaged. Restore the folder from a backup.")
 
 
-def seal(folder: Path, record: CampaignRecord) -> None:
-    """Record the checksum of every file in the folder, and write the manifest."""
+def seal(folder: Path, record: CampaignRecord, lost: dict[str, str] | None = None) -> None:
+    """Record the checksum of every file in the folder, and of those that were `lost`, and write the manifest."""
     written = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-    record.files = {file: checksum(folder / file) for file in written}
+    record.files = (lost or {}) | {file: checksum(folder / file) for file in written}
     record.origin = record.origin or record.files[ASSIGNMENTS]
     write_manifest(folder, record)
 
@@ -74,3 +78,11 @@ def copy_file(file: str, source: Path, target: Path) -> None:
     """Never a link: an edit to a list must not reach the ledger."""
     (target / file).parent.mkdir(parents=True, exist_ok=True)
     copy_privately(source / file, target / file)
+
+
+def copy_verified(campaign: StoredCampaign, target: Path) -> None:
+    """For a folder that is to be sealed again, which would vouch for a file that had been altered."""
+    for file in campaign.record.files:
+        if file.startswith("ledger/") or (campaign.folder / file).exists():
+            campaign.verified(file)
+            copy_file(file, campaign.folder, target)

@@ -25,6 +25,10 @@ def _inside_the_folder(file: str) -> str:
 FileName = Annotated[str, AfterValidator(_inside_the_folder)]
 
 
+def now() -> datetime.datetime:
+    return datetime.datetime.now(datetime.UTC).replace(microsecond=0)
+
+
 class Record(BaseModel):
     """A part of the manifest."""
 
@@ -101,7 +105,7 @@ class Amendment(Record):
     """Something that was done to a campaign after it was written. It names no customer."""
 
     action: Literal["recheck", "cancel", "erase"]
-    at: datetime.datetime = Field(default_factory=lambda: datetime.datetime.now(datetime.UTC).replace(microsecond=0))
+    at: datetime.datetime = Field(default_factory=now)
     offers: int = Field(0, description="How many offers it took off the send files.")
     controls: int = Field(0, description="How many it took from the controls.")
     by_rule: dict[str, int] = Field({}, description="Both together, by the rule that withdrew them.")
@@ -144,6 +148,11 @@ class CampaignRecord(Record):
     @property
     def cancellation(self) -> Amendment | None:
         return next((amendment for amendment in self.amendments if amendment.action == "cancel"), None)
+
+    @property
+    def standing_contacts(self) -> int:
+        """The offers that are left to send."""
+        return self.outlook.contacts - sum(amendment.offers for amendment in self.amendments)
 
     def amended(self, amendment: Amendment) -> "CampaignRecord":
         return self.model_copy(update={"amendments": [*self.amendments, amendment]})

@@ -1,7 +1,7 @@
 """ledger/NAME/: the committed campaigns. They alone decide caps, controls, readouts and training weights.
 
-A record changes only by the rename of a whole folder. That folder arrives with a mark in it, which is removed once
-lists/NAME shows the same, so that the next command can finish what a killed one left undone.
+A record arrives by the rename of a whole folder, and changes by one `Rewrite`. Each leaves a mark in it, which is
+removed once lists/NAME shows the same, so that the next command can finish what a killed one left undone.
 """
 
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ from filelock import FileLock
 
 from propensity.specs.errors import InputError
 from propensity.store import lists
-from propensity.store.campaign_folder import DamagedManifestError, StoredCampaign, copy_file, seal, write_manifest
+from propensity.store.campaign_folder import DamagedManifestError, StoredCampaign, copy_verified, seal
 from propensity.store.campaign_record import ASSIGNMENTS, CampaignRecord
 from propensity.store.layout import Layout, check_name
 from propensity.store.ledger_migration import committed_campaigns, folder_key, new_ledger_folder
-from propensity.store.rewrite import finish_rewrite, is_rewrite_pending
-from propensity.tables.atomic import atomic_file, atomic_folder
+from propensity.store.rewrite import Rewrite, finish_rewrite, is_rewrite_pending, rewriting
+from propensity.tables.atomic import atomic_file, scratch
 
 LISTS_ARE_BEHIND = ".lists-are-behind"
 
@@ -104,25 +104,20 @@ class Ledger:
             self.restore_lists(StoredCampaign(record, target, target.relative_to(self.layout.root).as_posix()))
 
     @contextmanager
-    def amending(self, campaign: StoredCampaign, record: CampaignRecord) -> Iterator[Path]:
-        """Yield a copy of a committed campaign's folder, which then takes its place, with this record."""
+    def amending(self, campaign: StoredCampaign, record: CampaignRecord) -> Iterator[tuple[Path, Rewrite]]:
+        """Yield a copy of a committed campaign's folder, to take its place with this record, and the step that does it."""
         with self._lock:
             if campaign.folder.parent != self.layout.ledger:
                 campaign.verified(ASSIGNMENTS)
                 raise InputError(f"{campaign.where}: could not be copied to ledger/. Check that you may write there.")
             with suppress(DamagedManifestError):  # stop now, not halfway, if lists/NAME cannot be brought into line
                 self._replaceable_list(record.campaign)
-            with atomic_folder(campaign.folder) as folder:
-                for file in record.files:
-                    # Sealing an altered file would vouch for it. A list may have been lost before it was migrated.
-                    if file.startswith("ledger/") or (campaign.folder / file).exists():
-                        campaign.verified(file)
-                        copy_file(file, campaign.folder, folder)
-                yield folder
-                seal(folder, record)
-                record.files = campaign.record.files | record.files
-                write_manifest(folder, record)
-                (folder / LISTS_ARE_BEHIND).touch()
+            with scratch(self.layout.ledger) as folder, rewriting(self.layout) as rewrite:
+                copy_verified(campaign, folder)
+                yield folder, rewrite
+                seal(folder, record, campaign.lost_files())
+                rewrite.bring_into_line(campaign, StoredCampaign(record, folder, campaign.where))
+                rewrite.draft_of(campaign.folder / LISTS_ARE_BEHIND).touch()
             self._campaigns = None
             self.restore_lists(StoredCampaign(record, campaign.folder, campaign.where))
 

@@ -19,7 +19,7 @@ from propensity.store.campaign_folder import (
 from propensity.store.campaign_record import ASSIGNMENTS, MANIFEST, CampaignRecord
 from propensity.store.layout import Layout, check_name
 from propensity.store.lists import campaign_folders
-from propensity.tables.atomic import atomic_file, restore_folder
+from propensity.tables.atomic import atomic_file
 
 
 def folder_key(name: str) -> str:
@@ -40,8 +40,6 @@ def new_ledger_folder(layout: Layout, record: CampaignRecord) -> Path:
 
 
 def _recorded_campaigns(layout: Layout) -> list[StoredCampaign]:
-    for set_aside in layout.ledger.glob(".*.previous"):
-        restore_folder(layout.ledger / set_aside.stem[1:])
     campaigns = (read_campaign(folder, layout.root) for folder in sorted(layout.ledger.glob("[!.]*/")))
     return [campaign for campaign in campaigns if campaign]
 

@@ -7,16 +7,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from propensity.store.campaign_folder import StoredCampaign, copy_file, read_campaign
-from propensity.store.campaign_record import ASSIGNMENTS, MANIFEST
+from propensity.store.campaign_record import ASSIGNMENTS, MANIFEST, CampaignRecord
 from propensity.store.layout import Layout, check_name
 from propensity.tables.atomic import DRAFT_MARK, atomic_file, atomic_folder, copy_privately, restore_folder
-
-# Where a list that the user had edited goes, when the campaign is amended.
-OUTDATED = "outdated"
 
 
 def list_folder(layout: Layout, name: str) -> Path:
     return layout.lists / check_name(name, "campaign")
+
+
+def list_origin(name: str) -> str:
+    """What the `--out` file of `list --commit NAME` is recorded as made from, so that a recheck finds it."""
+    return f"the committed list {name}"
 
 
 def listed_campaign(layout: Layout, name: str) -> StoredCampaign | None:
@@ -57,16 +59,17 @@ def replace_list(folder: Path, earlier: StoredCampaign | None, campaign: StoredC
         for file in _intact_files(campaign):
             copy_file(file, campaign.folder, draft)
         if earlier and earlier.record.committed and earlier.is_same_send(campaign):
-            for file in edited_files(earlier):
+            for file in _edited_files(earlier):
                 still_holds = earlier.record.files[file] == campaign.record.files.get(file)
-                copy_file(file, folder, draft if still_holds else _outdated_folder(draft, campaign))
+                copy_file(file, folder, draft if still_holds else outdated_folder(draft, campaign.record))
 
 
-def _outdated_folder(folder: Path, campaign: StoredCampaign) -> Path:
-    return folder / OUTDATED / str(len(campaign.record.amendments))
+def outdated_folder(folder: Path, record: CampaignRecord) -> Path:
+    """Where lists that the user had edited go, when the record's last amendment replaces them."""
+    return folder / "outdated" / str(len(record.amendments))
 
 
-def edited_files(listed: StoredCampaign) -> list[str]:
+def _edited_files(listed: StoredCampaign) -> list[str]:
     """Those of its lists that the user has changed."""
     lists = [file for file in listed.record.files if not file.startswith("ledger/")]
     return [file for file in lists if (listed.folder / file).is_file() and not listed.is_intact(file)]

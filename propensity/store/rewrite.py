@@ -6,13 +6,16 @@ those that are left into place.
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
-from propensity.store.campaign_folder import checksum
+from propensity.store.campaign_folder import StoredCampaign, checksum
+from propensity.store.campaign_record import MANIFEST
 from propensity.store.layout import Layout
-from propensity.tables.atomic import atomic_file, read_json, to_json
+from propensity.store.outputs import portable_name
+from propensity.tables.atomic import atomic_file, copy_privately, read_json, restrict, to_json
 
 PENDING = ".rewrite"
 _TARGETS = "targets.json"
@@ -23,15 +26,31 @@ class Rewrite:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.drafts: dict[Path, Path] = {}  # by the file that each replaces
+        self._numbers = count()
+        self.drafts: dict[Path, Path | None] = {}  # by the file that each replaces; none to delete it
 
     def draft_of(self, target: Path) -> Path:
         """Where to write what `target` is to hold."""
-        return self.drafts.setdefault(target, self._folder / f"{len(self.drafts)}{target.suffix}")
+        draft = self.drafts[target] = self._folder / f"{next(self._numbers)}{target.suffix}"
+        return draft
 
-    def outcome(self, target: Path) -> Path:
-        """Where to read what `target` will hold, whether or not it changes."""
-        return self.drafts.get(target, target)
+    def bring_into_line(self, copy: StoredCampaign, newest: StoredCampaign, spared: Container[Path] = ()) -> list[Path]:
+        """Give a campaign's folder the newest version of each file that it has unedited. Returns those files."""
+        manifest, files = (copy.folder / MANIFEST).resolve(), newest.record.files
+        if copy.record != newest.record:
+            copy_privately(newest.folder / MANIFEST, self.draft_of(manifest))
+        settled = [manifest]
+        for file in copy.record.files | files:
+            target = (copy.folder / file).resolve()
+            is_edited = not copy.is_intact(file) if file in copy.record.files else target.exists()
+            if is_edited or target in spared or (file in files and not (newest.folder / file).exists()):
+                continue
+            if file not in files:
+                self.drafts[target] = None
+            elif copy.record.files.get(file) != files[file]:
+                copy_privately(newest.folder / file, self.draft_of(target))
+            settled.append(target)
+        return settled
 
 
 @contextmanager
@@ -45,9 +64,11 @@ def rewriting(layout: Layout) -> Iterator[Rewrite]:
         for target, draft in rewrite.drafts.items():
             if target.exists():
                 _check_replaceable(target)
+                if draft:
+                    restrict(draft, [target])
             # A workspace may be moved or copied between a kill and the next command.
-            place = target.relative_to(layout.root) if target.is_relative_to(layout.root) else target
-            targets.append({"target": place.as_posix(), "draft": draft.name, "replaces": _state(target)})
+            place = portable_name(layout, target)
+            targets.append({"target": place, "draft": draft and draft.name, "replaces": _state(target)})
         (folder / _TARGETS).write_bytes(to_json(targets).encode())
     finish_rewrite(layout)
 
@@ -74,10 +95,12 @@ def finish_rewrite(layout: Layout) -> None:
     if (folder / _TARGETS).exists():
         for entry in read_json(folder / _TARGETS):
             target = (layout.root / entry["target"]).resolve()
-            if _state(target) == entry["replaces"]:
-                with atomic_file(target) as draft:
-                    shutil.copyfile(folder / entry["draft"], draft)
-                    if target.exists():
-                        shutil.copymode(target, draft)
+            if _state(target) != entry["replaces"]:
+                continue
+            if entry["draft"] is None:
+                target.unlink()
+                continue
+            with atomic_file(target) as draft:
+                shutil.copyfile(folder / entry["draft"], draft)
         (folder / _TARGETS).unlink()
     shutil.rmtree(folder, ignore_errors=True)

@@ -12,6 +12,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import propensity.api.amend
 import propensity.api.build
 import propensity.api.campaign
 import propensity.api.score

@@ -1,0 +1,1 @@
+"""What can be done after a commit: recheck, cancel and erase."""
