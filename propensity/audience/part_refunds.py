@@ -58,14 +58,16 @@ def _walk(history: list[dict[str, int]]) -> Iterator[tuple[int, int]]:
             sales_by_price.setdefault(line["amount"], []).append(line)
             continue
         parts[line["line"]] = -line["amount"]
-        for chosen in _choices(list(parts)[-MOST_PARTS:]):
+        if len(parts) > MOST_PARTS:
+            del parts[next(iter(parts))]
+        for chosen in _choices(list(parts)):
             sales = sales_by_price.get(sum(parts[part] for part in chosen), [])
-            standing = [sale for sale in sales if sale["line"] < chosen[0] and sale["refunded"] > line["t"]]
-            if standing:
-                sales.remove(standing[-1])
+            standing = (sale for sale in reversed(sales) if sale["line"] < chosen[0] and sale["refunded"] > line["t"])
+            if latest := next(standing, None):
+                latest["refunded"] = line["t"]
                 for part in chosen:
                     del parts[part]
-                yield standing[-1]["line"], line["t"]
+                yield latest["line"], line["t"]
                 break
 
 
