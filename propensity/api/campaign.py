@@ -10,6 +10,7 @@ from propensity.store.layout import Layout
 from propensity.store.ledger import Ledger, never_overwritten
 from propensity.targeting.campaign_run import run_campaign
 from propensity.targeting.candidates.source import CandidateSource
+from propensity.targeting.lineup import lineup_for
 from propensity.targeting.pipeline import Progress
 from propensity.warehouse.warehouse import Warehouse
 
@@ -27,8 +28,10 @@ def campaign(root: Path, name: str, source: CandidateSource, commit: bool, progr
             record, remarks = committed.record, ["It was committed already, so nothing was changed."]
         else:
             draft = ledger.draft(name)
+            source = replace(source, day=spec.date)
+            lineup = lineup_for(layout, tuple(spec.products), source, campaign=spec)
             with Warehouse(layout) as warehouse:
-                record = run_campaign(warehouse, ledger, name, replace(source, day=spec.date), commit, progress)
+                record, _ = run_campaign(warehouse, ledger, name, spec, lineup, source, commit, progress)
             if commit and draft and draft.record.files != record.files:
                 remarks = ["The data or the spec changed, so these lists differ from the draft. Send these."]
     report = write_campaign_report(layout, record)

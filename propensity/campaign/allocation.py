@@ -15,6 +15,7 @@ from propensity.evaluation.ranking import Floats
 
 FIRST_REACH = 2
 OPTIONS = 3
+HOUSEMATES = 8  # of an undecided customer, who may take their place
 # A count, not a time: the answer must not depend on how busy the machine is.
 MOST_NODES = 100
 EXACT_UP_TO = 400  # open offers
@@ -91,7 +92,7 @@ def _settle(partitioned: PartitionedProblem, priced: Priced) -> tuple[Allocation
     while True:
         is_last = reach >= partitioned.customers
         undecided = UndecidedCustomers.join(
-            partitioned.visit(partial(_undecided_in, priced, reach, partitioned.part_size * reach // FIRST_REACH))
+            partitioned.visit(partial(_undecided_in, priced, reach, len(sample.slots) * reach // FIRST_REACH))
         )
         options = charges.size if is_last or reach > FIRST_REACH else OPTIONS + int(sample.slots.max())
         if (choices := _solve_exactly(undecided, charges, options, is_small)) is not None:
@@ -106,6 +107,10 @@ def _undecided_in(priced: Priced, reach: int, searched: int, problem: Problem, f
     free = priced.undecided[(priced.undecided >= first) & (priced.undecided < first + len(choices))] - first
     if first < searched:
         free = np.union1d(free, _near_the_margin(problem, choices, problem.charges(priced.prices), reach))
+    if (households := problem.households) is not None:
+        housemates = np.flatnonzero(np.isin(households, households[free]))
+        is_early = housemates - np.searchsorted(households, households[housemates]) < HOUSEMATES
+        free = np.union1d(free, housemates[is_early | (choices[housemates] != NOTHING).any(axis=1)])
     return UndecidedCustomers.pick(free, problem, choices, first)
 
 
@@ -124,6 +129,10 @@ def _near_the_margin(problem: Problem, choices: Choices, charges: Floats, reach:
     weakest = np.where(has, surplus, np.inf).min(axis=(1, 2))
     is_full = (offered != NOTHING).sum(axis=1) >= problem.slots[customers]
     displaced = np.where(is_full, weakest, 0)
+    if problem.households is not None:  # joining takes the offers of a housemate away
+        households = problem.households[customers] - problem.households[0]
+        earned = np.where(has, surplus, 0).sum(axis=(1, 2))
+        displaced = displaced + np.bincount(households, earned)[households] - earned
     nearest = []
     spare = np.maximum(np.where(has, -np.inf, surplus).max(axis=(1, 2)), 0)
     for product, channel in np.ndindex(charges.shape):
@@ -152,25 +161,37 @@ def _solve_exactly(undecided: UndecidedCustomers, charges: Floats, options: int,
     pairs = np.unique(rows * len(problem.margins) + products, return_inverse=True)[1]
     # In units of each limit's smallest use, so that the solver's tolerance is less than one contact.
     scale = np.array([1 / np.abs(limit.use[limit.use != 0]).min(initial=1) for limit in problem.limits])
-    matrix = sparse.vstack(
-        [
-            sparse.csr_array(problem.uses[:, cells] * scale[:, None]),
-            sparse.csr_array((np.ones(len(rows)), (rows, offers)), shape=(len(free), len(rows))),
-            sparse.csr_array((np.ones(len(rows)), (pairs, offers))),
-        ]
-    )
-    upper = np.concatenate([room * scale, problem.slots, np.ones(pairs.max() + 1)])
+    blocks = [
+        [sparse.csr_array(problem.uses[:, cells] * scale[:, None])],
+        [sparse.csr_array((np.ones(len(rows)), (rows, offers)), shape=(len(free), len(rows)))],
+        [sparse.csr_array((np.ones(len(rows)), (pairs, offers)))],
+    ]
+    upper = [room * scale, problem.slots, np.ones(pairs.max() + 1)]
+    if problem.households is not None:
+        # A further variable for each customer says that they are their household's one. Only then have they any slots.
+        households = np.unique(problem.households, return_inverse=True)[1]
+        pair_rows = np.unique(rows * len(problem.margins) + products) // len(problem.margins)
+        blocks[0].append(None)
+        blocks[1].append(sparse.diags_array(-problem.slots.astype(float)))
+        blocks[2].append(-sparse.eye_array(len(free), format="csr")[pair_rows])
+        blocks.append([None, sparse.csr_array((np.ones(len(free)), (households, free)))])
+        upper = [room * scale, np.zeros(len(free) + len(pair_rows)), np.ones(households.max() + 1)]
+    matrix = sparse.block_array(blocks)
+    values = np.zeros(matrix.shape[1])
+    values[: len(rows)] = problem.values(rows, products, cells % channels)
     # A last variable, fixed at one, carries everyone else's value, so that the gap is a share of the whole.
     solved = milp(
-        -np.append(problem.values(rows, products, cells % channels), undecided.other_value),
-        integrality=np.ones(len(rows) + 1),
-        bounds=Bounds(np.append(np.zeros(len(rows)), 1), 1),
-        constraints=LinearConstraint(sparse.hstack([matrix, sparse.csr_array((len(upper), 1))]), ub=upper),
+        -np.append(values, undecided.other_value),
+        integrality=np.ones(len(values) + 1),
+        bounds=Bounds(np.append(np.zeros(len(values)), 1), 1),
+        constraints=LinearConstraint(
+            sparse.hstack([matrix, sparse.csr_array((matrix.shape[0], 1))]), ub=np.concatenate(upper)
+        ),
         options={"mip_rel_gap": 1e-9 if to_the_end else 1e-4, "node_limit": MOST_NODES * (100 if to_the_end else 1)},
     )
     if solved.x is None:
         return None
-    taken = solved.x[:-1] > 0.5
+    taken = solved.x[: len(rows)] > 0.5
     choices[rows[taken], products[taken]] = cells[taken] % channels
     return choices
 

@@ -1,5 +1,6 @@
 """Every customer, product and channel of a campaign, with its probability and whether it may be offered."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -58,8 +59,9 @@ class OfferMatrices:
             model_channels=np.zeros(self.cells, np.int32),
         )
 
-    def save(self, part: int, matrix: OfferMatrix) -> None:
-        self.parts.save(part, {name: array for name, array in vars(matrix).items() if array is not None})
+    def save(self, part: int, matrix: OfferMatrix, only: Collection[str] = ()) -> None:
+        arrays = {name: getattr(matrix, name) for name in only} or vars(matrix)
+        self.parts.save(part, {name: array for name, array in arrays.items() if array is not None})
 
     def load(self, part: int) -> OfferMatrix:
         names = [field.name for field in fields(OfferMatrix) if field.name != "uplifts"]

@@ -1,5 +1,6 @@
 """What a plan is expected to achieve, and how it compares with simpler ones."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,27 @@ from propensity.evaluation.ranking import Floats
 from propensity.store.campaign_record import Baselines, LimitUse, Outlook, ProductOutlook, Totals
 
 Z_POWER = 0.8416212335729143  # 80%
+# Gives the range around one product's expected sales, where its model knows one.
+SalesRange = Callable[[float], tuple[float, float] | None]
 
 
-def outlook(planner: Planner, allocation: Allocation, sums: Sums) -> Outlook:
+def outlook(planner: Planner, allocation: Allocation, sums: Sums, sales_ranges: Sequence[SalesRange]) -> Outlook:
     contacts = sent(sums.offers)
     channels = [str(name or "") for name in planner.matrices.channels]
 
     def totals(cells: Any) -> Totals:
+        is_included = np.zeros(contacts.shape, bool)
+        is_included[cells] = True
+        cost = float((contacts * planner.costs)[cells].sum())
+        ranges = _ranges(sales_ranges, sent(sums.gains).sum(axis=1, where=is_included))
         return Totals(
             contacts=int(contacts[cells].sum()),
             expected_sales=float(sent(sums.gains)[cells].sum()),
-            cost=float((contacts * planner.costs)[cells].sum()),
+            cost=cost,
             expected_profit=float(sent(sums.values)[cells].sum()),
+            # Products' levels tend to move together, so their ranges are added.
+            sales_range=None if ranges is None else ranges.sum(axis=0).tolist(),
+            profit_range=None if ranges is None else (planner.margins @ ranges - cost).tolist(),
         )
 
     products = {}
@@ -58,6 +68,12 @@ def outlook(planner: Planner, allocation: Allocation, sums: Sums) -> Outlook:
         products=products,
         channels={name: totals(np.s_[:, at]) for at, name in enumerate(channels)},
     )
+
+
+def _ranges(sales_ranges: Sequence[SalesRange], sales: Floats) -> Floats | None:
+    """By product, the low and the high. None if a product with sales has none."""
+    ranges = [around(expected) if expected else (0, 0) for around, expected in zip(sales_ranges, sales, strict=True)]
+    return None if None in ranges else np.array(ranges, float)
 
 
 def _detectable(customers: NDArray[np.int64], offers: NDArray[np.int64], probabilities: Floats) -> float | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from propensity.audience.draws import draw_digits, drawn_below, scaled
@@ -20,6 +21,7 @@ from propensity.tables import codes
 
 CONTACT, EXPLORE, CONTROL = range(3)
 ARMS = ("contact", "explore", "control")
+HOUSEMATE = "another of the household was chosen"
 
 
 @dataclass(frozen=True)
@@ -81,17 +83,23 @@ class Planner:
     costs: Floats
     limits: list[Limit]  # as the spec states them, before explore offers take their share
     most_offers: int  # for one customer, as the spec and the frequency cap allow
+    is_list: bool = False  # everyone inside the cutoff is taken, in their best channel, whatever it earns
 
     def deal_draws(self, engine: Engine, name: str, everyone: str, room: str | None) -> None:
-        """`room` has how many more contacts the cap allows those who have had any."""
+        """`room` has how many more contacts the cap allows those who have had any.
+
+        With `one_per`, `everyone` has each customer's `household`, and a household's positions follow each other.
+        """
+        key = "household" if self.spec.one_per else "customer"
         # The salt has the campaign's name, so the same people are not the controls of every campaign.
-        explores, is_control = (drawn_below("customer", f"{arm}:{name}", getattr(self.spec, arm)) for arm in ARMS[1:])
-        pick = f"CASE WHEN {explores} THEN {draw_digits('customer', f'offer:{name}')} END"
+        explores, is_control = (drawn_below(key, f"{arm}:{name}", getattr(self.spec, arm)) for arm in ARMS[1:])
+        pick = f"CASE WHEN {explores} THEN {draw_digits(key, f'offer:{name}')} END"
         slots, join = str(self.most_offers), ""
         if room:
             slots = f"GREATEST(LEAST(COALESCE(r.room, {slots}), {slots}), 0)"
             join = f"LEFT JOIN {room} AS r ON e.position = r.position"
         selects = f"e.position, {pick} AS pick, {is_control} AS is_control, CAST({slots} AS TINYINT) AS slots"
+        selects += ", household" if self.spec.one_per else ""
         self.matrices.parts.spread(engine, "draws", f"SELECT {selects} FROM {everyone} AS e {join}")
 
     def allocate(self, engine: Engine, explored: NDArray[np.int64], where: str) -> Allocation:
@@ -106,49 +114,75 @@ class Planner:
                 )
             left.append(replace(limit, bound=room if limit.is_minimum else max(room, 0)))
         try:
-            return allocate(PartitionedProblem(partial(self._problem, left), parts.rows, parts.size, engine.each))
+            starts = [parts.span(part).start for part in parts.numbers]
+            return allocate(PartitionedProblem(partial(self._problem, left), parts.rows, starts, engine.each))
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
 
     def draw(self, part: int, matrix: OfferMatrix) -> NDArray[np.int64]:
-        """Save the part with its arms. Returns the number of explore offers in each cell."""
+        """Save the part's arms; the matrix may change, and is for the caller to save. Returns the explore offers in each cell."""
         places, people = self.matrices.parts.read("draws", part)
         people, permitted = people.take(np.argsort(places)), matrix.permitted
         for limit in self.limits:  # a channel or product that is switched off is not explored either
             if not limit.is_minimum and limit.bound == 0:
                 np.logical_and(permitted, limit.use == 0, out=permitted)
         by_cell = permitted.reshape(len(people), -1)
-        explorers = np.flatnonzero(np.asarray(people["pick"].is_valid()) & by_cell.any(axis=1))
-        options = by_cell[explorers].cumsum(axis=1)
-        picks = (scaled(people["pick"].take(explorers)) * options[:, -1]).astype(int)
-        cells, arms = (options > picks[:, None]).argmax(axis=1), people["is_control"].to_numpy() * np.int8(CONTROL)
-        arms[explorers] = EXPLORE
-        drawn = {
+        households = np.arange(len(people))  # the place of each one's first customer
+        if self.spec.one_per:
+            keys = codes.flat(people["household"])
+            households[1:][np.asarray(pc.equal(keys[1:], keys[:-1]))] = 0
+            np.maximum.accumulate(households, out=households)
+        # A household that explores gets one offer, drawn evenly from all that its customers may receive.
+        drawn = np.flatnonzero(np.asarray(people["pick"].is_valid()))
+        rows, cells = np.nonzero(by_cell[drawn])
+        exploring, first, options = np.unique(households[drawn[rows]], return_index=True, return_counts=True)
+        picks = first + (scaled(people["pick"].take(exploring)) * options).astype(int)
+        arms = people["is_control"].to_numpy() * np.int8(CONTROL)
+        arms[drawn[np.isin(households[drawn], exploring)]] = EXPLORE
+        arrays = {
             "open": permitted & matrix.inside,
             "slots": people["slots"].to_numpy(),
             "arms": arms,
-            "explored": cells,
+            "explorers": drawn[rows[picks]],
+            "explored": cells[picks],
         }
-        self.matrices.save(part, matrix)
-        self.matrices.parts.save(part, drawn)
-        return np.bincount(cells, minlength=by_cell.shape[1])
+        if self.spec.one_per:
+            arrays["households"] = self.matrices.parts.span(part).start + households
+        self.matrices.parts.save(part, arrays)
+        return np.bincount(cells[picks], minlength=by_cell.shape[1])
 
     def _problem(self, limits: list[Limit], part: int) -> Problem:
         load = partial(self.matrices.parts.load, part)
         gains = load("uplifts" if self.matrices.has_uplifts else "probabilities")
-        return Problem(gains, load("open"), self.margins, self.costs, load("slots"), load("arms") == CONTACT, limits)
+        households = load("households") if self.spec.one_per else None
+        counted = load("arms") == CONTACT
+        return Problem(gains, load("open"), self.margins, self.costs, load("slots"), counted, limits, households)
 
     def plan(self, allocation: Allocation, part: int) -> Plan:
         parts, spec, problem = self.matrices.parts, self.spec, self._problem(self.limits, part)
         matrix, arms, cells = self.matrices.load(part), parts.load(part, "arms"), parts.load(part, "explored")
-        choices, permitted = allocation.rule.choices(problem, parts.span(part).start), matrix.permitted
+        start, permitted = parts.span(part).start, matrix.permitted
+        choices = _best_channels(problem) if self.is_list else allocation.rule.choices(problem, start)
         by_rule = choices != NOTHING
         customers, products = np.nonzero(by_rule & (arms != EXPLORE)[:, None])
         channels = np.concatenate([choices[customers, products], cells % len(self.costs)], dtype=np.int64)
-        customers = np.concatenate([customers, np.flatnonzero(arms == EXPLORE)])
+        customers = np.concatenate([customers, parts.load(part, "explorers")])
         products = np.concatenate([products, cells // len(self.costs)])
-        draw_chances = spec.explore / permitted.sum(axis=(1, 2))[customers]
+        options = permitted.sum(axis=(1, 2))
+        if problem.households is not None:
+            households = problem.households - start
+            options = np.bincount(households, options)[households]
+            is_passed_over = np.isin(households, households[customers])
+            is_passed_over[customers] = False
+            could_be_chosen = matrix.stages == len(self.matrices.stages) - 1
+            matrix.stages[could_be_chosen & is_passed_over[:, None]] = self.matrices.stages.index(HOUSEMATE)
+        draw_chances = spec.explore / options[customers]
         inclusions = draw_chances * permitted[customers, products].sum(axis=1)
         inclusions += (1 - spec.explore) * (1 - spec.control) * by_rule[customers, products]
         offers = customers, products, channels, draw_chances, inclusions
         return Plan(matrix, problem, choices, arms, *offers)
+
+
+def _best_channels(problem: Problem) -> Choices:
+    best = np.where(problem.open, problem.gains, -np.inf).argmax(axis=2)
+    return np.where(problem.open.any(axis=2), best, NOTHING).astype(np.int8)

@@ -16,7 +16,7 @@ from propensity.tables.threads import cores, in_threads
 
 NOTHING = -1
 Choices = NDArray[np.int8]  # for each customer and product, the channel or NOTHING
-_BY_CUSTOMER = ("gains", "open", "slots", "counted")
+_BY_CUSTOMER = ("gains", "open", "slots", "counted", "households")
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,26 @@ class Problem:
     # The others, such as controls, are given offers by the same rule, but use up nothing and earn nothing.
     counted: NDArray[np.bool_]
     limits: list[Limit]
+    # Ascending, and the same for customers of whom only one may get offers. All of them are counted, or none.
+    households: NDArray[np.int64] | None = None
+
+    @property
+    def _by_customer(self) -> list[str]:
+        return [name for name in _BY_CUSTOMER if getattr(self, name) is not None]
 
     def take(self, customers: Any) -> Self:
-        return replace(self, **{name: getattr(self, name)[customers] for name in _BY_CUSTOMER})
+        return replace(self, **{name: getattr(self, name)[customers] for name in self._by_customer})
+
+    def in_households(self, ranges: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The same ranges, where a household belongs to the one that has its first customer."""
+        if self.households is None:
+            return ranges
+        return np.where(ranges > 0, np.searchsorted(self.households, self.households[ranges - 1], "right"), 0)
 
     @staticmethod
     def join(parts: "list[Problem]") -> "Problem":
         arrays: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_CUSTOMER
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._by_customer
         }
         return replace(parts[0], **arrays)
 
@@ -75,12 +87,16 @@ class Problem:
 
     def respond(self, charges: Floats, ranges: NDArray[np.int64], choices: Choices) -> tuple[Floats, Floats]:
         """Fill `choices` for the customers in each range; return each range's revenue and its contacts by cell."""
+        ranges = self.in_households(ranges)
         revenue = np.zeros(len(ranges))
         contacts = np.zeros((len(ranges), *self.open.shape[1:]))
 
         def work(part: slice) -> None:
             arrays = self.gains, self.open, self.margins, self.slots, self.counted
             _respond(*arrays, charges, ranges[part], choices, revenue[part], contacts[part])
+            if self.households is not None:
+                terms = self.gains, self.margins, self.counted, self.households
+                _keep_one_each(*terms, charges, ranges[part], choices, revenue[part], contacts[part])
 
         if (ranges[:, 1] - ranges[:, 0]).sum() < 20_000:
             work(slice(None))
@@ -132,3 +148,41 @@ def _respond(
                 if counted[customer]:
                     revenue[part] += gains[customer, product, best[product]] * margins[product]
                     contacts[part, product, best[product]] += 1
+
+
+@compiled
+def _keep_one_each(
+    gains: Floats,
+    margins: Floats,
+    counted: NDArray[np.bool_],
+    households: NDArray[np.int64],
+    charges: Floats,
+    ranges: NDArray[np.int64],
+    choices: Choices,
+    revenue: Floats,
+    contacts: Floats,
+) -> None:
+    """Take back the offers of all in a household but the one whose offers earn most over their charges."""
+    for part in range(len(ranges)):
+        start, stop = ranges[part]
+        best = start
+        most = 0.0
+        for customer in range(start, stop):
+            surplus = 0.0
+            for product in range(len(margins)):
+                channel = choices[customer, product]
+                if channel != NOTHING:
+                    surplus += gains[customer, product, channel] * margins[product] - charges[product, channel]
+            is_first = customer == start or households[customer] != households[customer - 1]
+            loser = best if surplus > most else customer
+            if is_first or surplus > most:
+                best = customer
+                most = surplus
+            if is_first:
+                continue
+            for product in range(len(margins)):
+                channel = choices[loser, product]
+                choices[loser, product] = NOTHING
+                if channel != NOTHING and counted[loser]:
+                    revenue[part] -= gains[loser, product, channel] * margins[product]
+                    contacts[part, product, channel] -= 1

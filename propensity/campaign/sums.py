@@ -81,4 +81,8 @@ def _baselines(plan: Plan) -> tuple[float, float]:
             taken[top] += values[top]
             lists[top] += 1
     # Whoever is on more lists than they may get offers gets some of them, at random.
-    return float(taken @ np.minimum(problem.slots / np.maximum(lists, 1), 1)), float(random)
+    shares = np.minimum(problem.slots / np.maximum(lists, 1), 1)
+    if problem.households is not None:  # and of a household's customers on the lists, one is kept, at random
+        households = problem.households - problem.households[0]
+        shares /= np.maximum(np.bincount(households, lists > 0), 1)[households]
+    return float(taken @ shares), float(random)

@@ -18,29 +18,44 @@ from propensity.store.campaign_record import CampaignRecord, ProductTerms
 from propensity.store.fingerprints import source_digest
 from propensity.store.layout import COMPANY_FILE, Layout
 from propensity.store.ledger import Ledger
-from propensity.targeting.candidates.base import check_column_names
+from propensity.store.models import Versions
+from propensity.targeting.candidates.base import Candidates, check_column_names, distinct_channels
 from propensity.targeting.candidates.source import CandidateSource
 from propensity.targeting.choice.allocate import BARRIERS, allocate_offers, offer_matrices
+from propensity.targeting.context import RuleContext
 from propensity.targeting.delivery.campaign_files import write_ledger_files, write_part, write_send_files
-from propensity.targeting.details import LIST_COLUMNS
-from propensity.targeting.lineup import Offering, lineup_for
-from propensity.targeting.pipeline import Progress, open_candidates, screen
+from propensity.targeting.details import LIST_COLUMNS, check_exports
+from propensity.targeting.lineup import Lineup, Offering
+from propensity.targeting.pipeline import Progress, campaign_candidates, screen
+from propensity.targeting.tally import Tally
 from propensity.warehouse.warehouse import Warehouse
 
 
 def run_campaign(
-    warehouse: Warehouse, ledger: Ledger, name: str, source: CandidateSource, commit: bool, progress: Progress
-) -> CampaignRecord:
-    layout, where = warehouse.layout, f"campaigns/{name}.yaml"
-    spec = layout.campaign(name)
-    lineup = lineup_for(layout, tuple(spec.products), source, for_campaign=True)
+    warehouse: Warehouse,
+    ledger: Ledger,
+    name: str,
+    spec: Campaign,
+    lineup: Lineup,
+    source: CandidateSource,
+    commit: bool,
+    progress: Progress,
+    is_list: bool = False,
+) -> tuple[CampaignRecord, list[Tally]]:
+    """With `is_list`, everyone inside the one product's cutoff is taken, as for any list of it."""
+    layout = warehouse.layout
     progress("finding the customers")
-    [candidates] = open_candidates(warehouse, lineup, source, shuffled=True)
-    offerings = candidates.offerings
-    check_column_names(candidates.id_names, LIST_COLUMNS)
-    planner, about_costs = _planner(layout, spec, offerings, offer_matrices(candidates), where)
+    candidates = campaign_candidates(warehouse, lineup, source, spec)
+    offerings, context = candidates.offerings, RuleContext(candidates, name, spec)
+    where, channels = context.where, settle_channels(candidates, is_list)
+    check_column_names([*candidates.id_names, *spec.keep], LIST_COLUMNS)
+    check_exports(spec, channels, where)
+    if households := context.households():
+        with candidates.engine.blaming(f"{where}: `one_per` cannot be worked out", "Correct it."):
+            candidates.group(households)
+    planner, about_costs = _planner(layout, spec, offerings, offer_matrices(candidates, channels), where, is_list)
 
-    screened = screen(candidates, progress, campaign=name)
+    screened = screen(candidates, progress, context=context)
     allocation, tallies = allocate_offers(screened, planner, where)
     progress("writing the lists")
     sums = Sums.join(list(candidates.visit(partial(write_part, planner, allocation))))
@@ -59,25 +74,35 @@ def run_campaign(
         costs=planner.costs.tolist(),
         stages=planner.matrices.stages,
         barriers=BARRIERS,
-        products={offering.name: _terms(offering) for offering in offerings},
-        inputs=_input_digests(layout, source),
+        products={offering.name: _terms(layout, offering) for offering in offerings},
+        inputs=_input_digests(layout, source, spec),
         scores=source.stored_source(layout.root).model_dump(mode="json") if source.scores else None,
-        outlook=outlook(planner, allocation, sums),
+        list_cutoff=offerings[0].product.cutoff.model_dump() if is_list else None,
+        outlook=outlook(planner, allocation, sums, [offering.sales_range for offering in offerings]),
         notes=list(
             dict.fromkeys([*lineup.notes, *screened.notes, *about_scores, *about_costs, *warehouse.sources.notes])
         ),
     )
     with ledger.writing(record) as folder:
-        write_ledger_files(candidates.engine, folder, planner.matrices)
+        write_ledger_files(candidates.engine, folder, planner, context.details)
         record.lists = write_send_files(folder, record)
-    return record
+    return record, tallies
+
+
+def settle_channels(candidates: Candidates, is_list: bool = False) -> list[str | None]:
+    """A campaign uses the channels of propensity.yaml or, if that has none, all that are on offer, as a list does."""
+    declared = [] if is_list else candidates.warehouse.company.channels
+    channels = distinct_channels(declared or sorted(candidates.channels, key=str)) or [None]
+    if None in candidates.channels:  # a model with no channels serves them all
+        candidates.channels = channels
+    return channels
 
 
 def _planner(
-    layout: Layout, spec: Campaign, offerings: Sequence[Offering], matrices: OfferMatrices, where: str
+    layout: Layout, spec: Campaign, offerings: Sequence[Offering], matrices: OfferMatrices, where: str, is_list: bool
 ) -> tuple[Planner, list[str]]:
     for offering in offerings:
-        if offering.product.margin is None:
+        if offering.product.margin is None and not is_list:
             raise InputError(
                 f"{layout.where(offering.name)}: a campaign needs the profit on one sale. Add a line such as `margin: 12`."
             )
@@ -91,10 +116,11 @@ def _planner(
     skipped = set(layout.spec_files("products")) - set(matrices.products)
     volume = {name: limits for name, limits in spec.volume.items() if name not in skipped or limits.min}
     spec, cap = spec.model_copy(update={"volume": volume}), layout.company.frequency_cap
-    margins = np.array([offering.product.margin for offering in offerings], float)
+    margins = np.array([offering.product.margin or 0 for offering in offerings], float)
     costs, notes = _costs(layout, spec, offerings, matrices.channels)
     most_offers = min(spec.offers_per_customer, cap.contacts) if cap else spec.offers_per_customer
-    return Planner(matrices, spec, margins, costs, stated_limits(spec, matrices, costs, where), most_offers), notes
+    limits = stated_limits(spec, matrices, costs, where)
+    return Planner(matrices, spec, margins, costs, limits, most_offers, is_list), [] if is_list else notes
 
 
 def _costs(
@@ -116,21 +142,28 @@ def _costs(
     return np.array(costs), notes
 
 
-def _terms(offering: Offering) -> ProductTerms:
+def _terms(layout: Layout, offering: Offering) -> ProductTerms:
     product, cut_model = offering.product, offering.cut_model
     terms = ProductTerms(
         codes=product.codes or [offering.name], margin=product.margin or 0, response_days=response_days(product)
     )
+    # A file of scores may be this product's own model's, or come from anywhere.
+    if cut_model or Versions(layout, offering.name).champion():
+        if product.from_holdings:
+            terms.score_means = "holds it"
+        elif not (product.table or product.contacts or offering.is_uplift):
+            terms.score_means = "buys anyway"
     if cut_model is None:
         return terms
     promise = None if offering.is_uplift else cut_model.promise
     return terms.model_copy(update={"model": cut_model.version, "promised_recall": promise})
 
 
-def _input_digests(layout: Layout, source: CandidateSource) -> dict[str, str]:
+def _input_digests(layout: Layout, source: CandidateSource, campaign: Campaign) -> dict[str, str]:
     company = layout.company
     sources: dict[str, Source | None] = {"scores": source.file_source()} if source.scores else {}
     sources |= {f"opt_outs {at + 1}" if at else "opt_outs": opt_outs for at, opt_outs in enumerate(company.opt_outs)}
+    sources |= {"table": campaign.table} | {f"suppress {at + 1}": named for at, named in enumerate(campaign.suppress)}
     sources |= {name: getattr(company, name) for name in ("customers", "contacts", "purchases")}
     sources |= {} if source.scores else layout.feature_tables
     return {name: source_digest(layout, spec) for name, spec in sources.items() if spec and not spec.bd_name}

@@ -8,10 +8,13 @@ import pyarrow as pa
 
 from propensity.audience.history import check_contact_logs, recent_contacts
 from propensity.audience.people import People
+from propensity.engines import sql
+from propensity.engines.expressions import Expression
 from propensity.specs.campaign import Campaign
 from propensity.specs.errors import InputError
 from propensity.tables.table import name_key
 from propensity.targeting.candidates.base import Candidates
+from propensity.targeting.details import Details, address_key, address_rule, column_or_rule
 
 if TYPE_CHECKING:
     from propensity.consent.opt_outs import FileMatch
@@ -85,3 +88,41 @@ class RuleContext:
         query = f"""SELECT p.position, {cap.contacts} - r.contacts AS room
             FROM {people.relation} AS p JOIN ({recent}) AS r ON p.customer = r.customer"""
         return self.warehouse.engine.keep("room", query)
+
+    @property
+    def where(self) -> str:
+        """The campaign's file, for messages."""
+        return f"campaigns/{self.campaign}.yaml"
+
+    @cached_property
+    def details(self) -> Details:
+        assert self.spec is not None
+        return Details.look_up(self.candidates, self.spec, self.where)
+
+    def households(self) -> str | None:
+        """A query of each `customer` and their `household`, if there is `one_per`. With no value, they are their own."""
+        if not (self.spec and self.spec.one_per):
+            return None
+        value = self.details.value(column_or_rule(self.spec.one_per, f"{self.where}: one_per"))
+        household = f"COALESCE('household:' || LOWER({sql.value_text('value', pa.string())}), 'customer:' || customer)"
+        return f"SELECT customer, {household} AS household FROM (SELECT customer, {value} AS value FROM {self.details.relation}) AS v"
+
+    @cached_property
+    def address_rules(self) -> dict[int, Expression]:
+        """By a channel's place among the candidates', where its messages go, if the campaign's files say."""
+        if not self.spec:
+            return {}
+        rules = (address_rule(self.spec, channel, self.where) for channel in self.candidates.channels)
+        return {at: rule for at, rule in enumerate(rules) if rule}
+
+    @cached_property
+    def addresses(self) -> str:
+        """A relation of `position`, `unit` (the household, or else the customer), and `addressN` for each of those rules."""
+        engine, households = self.warehouse.engine, self.candidates.households
+        values = "".join(f", {self.details.value(rule)} AS value{at}" for at, rule in self.address_rules.items())
+        keys = "".join(f", {address_key(f'value{at}')} AS address{at}" for at in self.address_rules)
+        query = f"""SELECT p.position, p.{"household" if households else "position"} AS unit{keys}
+            FROM {households or self.people.relation} AS p
+            LEFT JOIN (SELECT customer{values} FROM {self.details.relation}) AS d ON p.customer = d.customer"""
+        with engine.blaming(f"{self.where}: an address cannot be worked out", "Correct it."):
+            return engine.keep("addresses", query)

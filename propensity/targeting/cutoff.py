@@ -89,6 +89,8 @@ class Judge:
 
 def _uncut(part: Part, stops: PartStops, product: int) -> Verdicts:
     scores = part.score(product)
+    if scores.channel_names == [None] and stops.campaign_channels:
+        scores = scores.in_each(stops.campaign_channels)
     return Verdicts(scores, stops.codes(product, scores), scores.inside)
 
 

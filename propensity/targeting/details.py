@@ -66,8 +66,9 @@ def address_rule(spec: Campaign, channel: str | None, where: str) -> Expression 
     sender = export_for(spec, channel)
     if sender and sender.address:
         return column_or_rule(sender.columns.get(sender.address, sender.address), f"{where}: address")
+    setting = f"{where}: {'export' if sender else 'keep'}"
     texts = sender.columns if sender else {name: sql.quote(name) for name in spec.keep}
-    rules = {heading: column_or_rule(text, f"{where}: export") for heading, text in texts.items()}
+    rules = {heading: column_or_rule(text, setting) for heading, text in texts.items()}
 
     def named_like(patterns: Sequence[re.Pattern[str]]) -> list[Expression]:
         def fits(name: str) -> bool:
@@ -82,6 +83,14 @@ def address_rule(spec: Campaign, channel: str | None, where: str) -> Expression 
     # `keep` adds the same columns in every channel, so an address there may be for another.
     fitting = named_like([*_ADDRESS_COLUMNS.values()]) if sender or channel is None else []
     return fitting[0] if len(fitting) == 1 else None
+
+
+def address_key(text: str) -> str:
+    """SQL for the form in which addresses are equal: an e-mail's case and a phone's punctuation do not count."""
+    digits = text
+    for mark in "+ -().":
+        digits = f"REPLACE({digits}, '{mark}', '')"
+    return f"CASE WHEN {text} LIKE '%@%' THEN LOWER({text}) ELSE NULLIF({digits}, '') END"
 
 
 def _sent_columns(spec: Campaign, where: str) -> Iterator[tuple[str, str]]:

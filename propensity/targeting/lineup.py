@@ -5,6 +5,7 @@ from typing import Self
 
 from propensity.model.champions import load_cut_model
 from propensity.model.cut_model import CutModel
+from propensity.specs.campaign import Campaign
 from propensity.specs.channels import ChannelKey, channel_key
 from propensity.specs.company import Company
 from propensity.specs.errors import InputError
@@ -12,6 +13,10 @@ from propensity.specs.product import Cutoff, Product
 from propensity.store.layout import Layout
 from propensity.store.models import Versions
 from propensity.targeting.candidates.source import CandidateSource
+
+_NEEDS_TABLE = (
+    "was built from a table. To include it, name the customers to score with `table:` in the campaign's file."
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,10 @@ class Offering:
     def is_uplift(self) -> bool:
         return self.product.objective == "uplift"
 
+    def sales_range(self, expected: float) -> tuple[float, float] | None:
+        """None for a file of scores, whose past is not known, and for uplift, which the level's movement does not bound."""
+        return self.cut_model.sales_range(expected) if self.cut_model and not self.is_uplift else None
+
     def is_offered_in(self, channel: str | None) -> bool:
         return self.allowed_channels is None or channel_key(channel) in self.allowed_channels
 
@@ -58,7 +67,7 @@ def lineup_for(
     wanted: tuple[str, ...],
     source: CandidateSource,
     cutoff: Cutoff | None = None,
-    for_campaign: bool = False,
+    campaign: Campaign | None = None,
 ) -> Lineup:
     """Those that cannot be scored from this source are skipped by name; outside a campaign, a named one is an error.
 
@@ -69,11 +78,12 @@ def lineup_for(
     products = {name: layout.product_terms(name) for name in layout.product_names(wanted)}
     has_table_products = any(product.table for product in products.values())
     for name, product in products.items():
-        obstacle = _obstacle(layout, name, product, source, has_table_products and not wanted)
-        if for_campaign and product.table and not source.scores:
-            obstacle = "was built from a table. To include it, score that and use --scores."
+        if campaign and product.table and not source.scores:
+            obstacle = _no_model(layout, name) if campaign.table else _NEEDS_TABLE
+        else:
+            obstacle = _obstacle(layout, name, product, source, has_table_products and not wanted)
         if obstacle:
-            if (wanted or len(products) == 1) and not for_campaign:
+            if (wanted or len(products) == 1) and not campaign:
                 raise InputError(f'"{name}" {obstacle}')
             obstacles.append(f'"{name}": it {obstacle}')
             continue
@@ -100,6 +110,10 @@ def _obstacle(layout: Layout, name: str, product: Product, source: CandidateSour
         return "was built from logs, so name the day with --date YYYY-MM-DD."
     if not product.table and source.table and tables_only:
         return "was built from logs, so it is scored with --date."
+    return _no_model(layout, name)
+
+
+def _no_model(layout: Layout, name: str) -> str | None:
     if not Versions(layout, name).champion():
         return f"has no model yet. Run `propensity build {name}` first."
     return None

@@ -9,10 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
+from propensity.specs.campaign import Campaign
 from propensity.specs.errors import InputError, LateDataError, listing
 from propensity.specs.fields import parse_day
+from propensity.specs.source import Source
 from propensity.targeting.candidates.base import Candidates
+from propensity.targeting.candidates.customers import CustomerCandidates
 from propensity.targeting.candidates.in_file import FileCandidates, open_batches
+from propensity.targeting.candidates.in_table import TableCandidates
 from propensity.targeting.candidates.on_date import DayCandidates
 from propensity.targeting.candidates.scores_file import ScoredCandidates, ScoresFile
 from propensity.targeting.candidates.source import CandidateSource
@@ -41,7 +45,7 @@ class Screened:
 
 
 def open_candidates(
-    warehouse: Warehouse, lineup: Lineup, source: CandidateSource, keep: Sequence[str] = (), shuffled: bool = False
+    warehouse: Warehouse, lineup: Lineup, source: CandidateSource, keep: Sequence[str] = ()
 ) -> Iterator[Candidates]:
     """Products share their candidates where they can. Each reads a table in its own way, so there each has its own."""
     day = source.day or today(warehouse)
@@ -50,10 +54,21 @@ def open_candidates(
         return
     from_logs = [offering for offering in lineup.offerings if not (source.table or offering.product.table)]
     if from_logs:
-        yield DayCandidates(warehouse, from_logs, day, keep, shuffled, saved_in=source.assembled)
+        yield DayCandidates(warehouse, from_logs, day, keep, saved_in=source.assembled)
     for offering in lineup.offerings:
         if source.table or offering.product.table:
             yield FileCandidates(warehouse, offering, open_batches(warehouse, offering, source, keep), day, keep)
+
+
+def campaign_candidates(
+    warehouse: Warehouse, lineup: Lineup, source: CandidateSource, spec: Campaign
+) -> CustomerCandidates:
+    """Each customer once, for all the products, in the order by which ties are broken."""
+    if source.scores:
+        return _in_scores_file(warehouse, lineup, source, spec.date, (), spec.table)
+    if spec.table:
+        return TableCandidates(warehouse, lineup.offerings, spec.table, source, spec.date)
+    return DayCandidates(warehouse, lineup.offerings, spec.date, shuffled=not spec.one_per)  # or by household, later
 
 
 def today(warehouse: Warehouse) -> date:
@@ -61,7 +76,12 @@ def today(warehouse: Warehouse) -> date:
 
 
 def _in_scores_file(
-    warehouse: Warehouse, lineup: Lineup, source: CandidateSource, day: date, keep: Sequence[str]
+    warehouse: Warehouse,
+    lineup: Lineup,
+    source: CandidateSource,
+    day: date,
+    keep: Sequence[str],
+    table: Source | None = None,
 ) -> ScoredCandidates:
     file = ScoresFile(warehouse, source.file_source())
     offerings = [offering for offering in lineup.offerings if file.has_scores_for(offering)]
@@ -70,7 +90,7 @@ def _in_scores_file(
         raise InputError(
             f"{file.source.label}: has no scores for {listing(absent)}. Its products are {listing(file.products_outside([]))}."
         )
-    candidates = ScoredCandidates(warehouse, offerings, file, day, keep)
+    candidates = ScoredCandidates(warehouse, offerings, file, day, keep, table)
     skipped = [f'Skipped "{name}": the file has no scores for it.' for name in absent]
     if lineup.is_every_product and (unknown := file.products_outside(offerings)):
         skipped.append(f"Skipped, with scores but no file in products/: {', '.join(unknown)}.")
@@ -82,11 +102,11 @@ def screen(
     candidates: Candidates,
     progress: Progress,
     one_row_each: bool = False,
-    campaign: str = "",
     may_select_nobody: bool = False,
+    context: RuleContext | None = None,
 ) -> Screened:
     """Scores, rules and cutoff. With `may_select_nobody`, a log that is too old for a rule stops every row, not the run."""
-    context = RuleContext(candidates, campaign)
+    context = context or RuleContext(candidates)
     progress("applying the rules")
     try:
         findings = evaluate(context)

@@ -3,7 +3,7 @@
 A rule that cannot be worked out raises an error. None is ever skipped.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from propensity.audience.conditions import evaluate_rules
@@ -11,13 +11,15 @@ from propensity.audience.draws import drawn_below
 from propensity.audience.eligibility import can_be_owned, eligible_rule, keep_ineligible, keep_owners
 from propensity.audience.history import check_log, open_controls
 from propensity.audience.population import CustomerBase
+from propensity.campaign.plan import HOUSEMATE
 from propensity.consent.opt_outs import match_opt_outs
 from propensity.engines.expressions import Expression
 from propensity.specs.channels import channel_key
+from propensity.specs.data import OptOuts
 from propensity.store.fingerprints import digest, source_digest
 from propensity.store.layout import COMPANY_FILE
 from propensity.targeting.context import RuleContext
-from propensity.targeting.scores import FURTHER_ROWS, NO_ID, OWNS_IT, RESPONDED, UNSELECTED
+from propensity.targeting.scores import FURTHER_ROWS, NO_ID, NOT_OFFERED, OWNS_IT, RESPONDED, UNSELECTED
 from propensity.warehouse.logs import day_number
 from propensity.warehouse.matching import check_match
 
@@ -36,7 +38,7 @@ class ContactRule:
     """One reason not to contact someone."""
 
     name: str  # as `left_off`, `why` and the funnel give it
-    # Without this, the rule applies only where the scores themselves are marked with its name.
+    # Without this, the rule applies only where the scores are marked with its name, or the choice of offers applies it.
     find: Callable[[RuleContext], Iterable[Stopped]] | None = None
 
 
@@ -52,6 +54,14 @@ def _former_customers(context: RuleContext) -> Iterator[Stopped]:
     yield Stopped(
         f"SELECT e.position FROM {people.relation} AS e ANTI JOIN ({present}) AS t ON e.position = t.position"
     )
+
+
+def _outside_the_audience(context: RuleContext) -> Iterator[Stopped]:
+    if context.spec and context.spec.audience:
+        warehouse, people = context.warehouse, context.people
+        rules = {"ok": Expression(context.spec.audience, f"{context.where}: audience")}
+        judged = evaluate_rules(warehouse, people.spine, rules, warehouse.shared_feature_sources, people.file)
+        yield Stopped(f"SELECT position FROM {judged} WHERE NOT ok")
 
 
 def _ineligible(context: RuleContext) -> Iterator[Stopped]:
@@ -79,6 +89,8 @@ def _other_rows_of_responders(context: RuleContext) -> Iterator[Stopped]:
 
 
 def _unreachable(context: RuleContext) -> Iterator[Stopped]:
+    for at in context.address_rules:
+        yield Stopped(f"SELECT position FROM {context.addresses} WHERE address{at} IS NULL", channel=at)
     warehouse, rules = context.warehouse, {}
     for at, channel in enumerate(context.candidates.channels):
         if (spec := warehouse.company.channel(channel)) and spec.reachable:
@@ -101,11 +113,22 @@ def _opted_out(context: RuleContext) -> Iterator[Stopped]:
         state = digest(source.model_dump_json(), source_digest(warehouse.layout, source)) if columns else ""
         if context.must_judge(f"the opt-outs in {source.label}", state, columns):
             sources.append(source)
+    return _named_in(context, sources, f"{COMPANY_FILE}: opt_outs", may_be_empty=False)
+
+
+def _suppressed(context: RuleContext) -> Iterator[Stopped]:
+    sources = context.spec.suppress if context.spec else []
+    return _named_in(context, sources, f"{context.where}: suppress", may_be_empty=True)
+
+
+def _named_in(context: RuleContext, sources: Sequence[OptOuts], where: str, may_be_empty: bool) -> Iterator[Stopped]:
     if not sources:
         return
     models = [offering.cut_model.model for offering in context.candidates.offerings if offering.cut_model]
     trained_in = [channel for model in models for channel in model.channels]
-    matches = match_opt_outs(warehouse, context.people, sources, context.candidates.channels, other_channels=trained_in)
+    matches = match_opt_outs(
+        context.warehouse, context.people, sources, context.candidates.channels, where, may_be_empty, trained_in
+    )
     context.notes += matches.notes
     context.opt_out_files += matches.files
     for at, query in enumerate(matches.stopped):
@@ -135,13 +158,14 @@ def _controls(context: RuleContext) -> Iterator[Stopped]:
             yield Stopped(query, product=at)
 
 
-NO_SCORE, NOT_OFFERED, UNCHECKED = "no score", "channel not offered", "rules not checked"
+NO_SCORE, UNCHECKED, SHARED_ADDRESS = "no score", "rules not checked", "shares an address"
 UNLIKE_TRAINING = "data unlike training"
 
 RULES = (
     # The product is not for these at all. They do not count as sales that a list has missed.
     ContactRule(NO_ID),
     ContactRule("not a customer", _former_customers),
+    ContactRule("outside the audience", _outside_the_audience),
     ContactRule("not eligible", _ineligible),
     ContactRule(OWNS_IT, _owners),
     ContactRule(RESPONDED, _other_rows_of_responders),
@@ -150,6 +174,7 @@ RULES = (
     ContactRule(NOT_OFFERED),
     ContactRule("not reachable", _unreachable),
     ContactRule("opted out", _opted_out),
+    ContactRule("suppressed", _suppressed),
     ContactRule("at the frequency cap", _at_the_cap),
     ContactRule("in the lasting holdout", _held_out),
     ContactRule("a control of an earlier campaign", _controls),
@@ -157,6 +182,9 @@ RULES = (
     ContactRule(UNLIKE_TRAINING),
     ContactRule(UNSELECTED),
     ContactRule(FURTHER_ROWS),
+    # Which of several customers is kept depends on what their offers are worth.
+    ContactRule(SHARED_ADDRESS),
+    ContactRule(HOUSEMATE),
 )
 RULE_NAMES = [rule.name for rule in RULES]
 # A row's code is the place of the first rule that stops it, or else this.

@@ -25,6 +25,7 @@ SAMPLED_ROWS = 2_000
 
 # The rules that a candidate's own row can show to apply.
 NO_ID, OWNS_IT, RESPONDED = "no id", "owns it already", "already responded"
+NOT_OFFERED = "channel not offered"
 UNSELECTED = "left off in the file of scores"
 FURTHER_ROWS = "further rows of the same customer"
 
@@ -106,6 +107,22 @@ class PartScores:
         if spread.uplifts is not None:
             spread.uplifts[:, places] = self.uplifts
         return replace(spread, model_channels=self.model_channels, inputs=self.inputs)
+
+    def in_each(self, channels: Sequence[str | None]) -> Self:
+        """These scores, which have no channel, in each of those."""
+
+        def repeated(values: NDArray[Any]) -> NDArray[Any]:
+            return np.repeat(values, len(channels), axis=0)
+
+        return replace(
+            self,
+            probabilities=repeated(self.probabilities),
+            uplifts=None if self.uplifts is None else repeated(self.uplifts),
+            inside=repeated(self.inside),
+            channels=np.arange(len(channels), dtype=np.int32)[:, None],
+            channel_names=list(channels),
+            model_channels=repeated(self.model_channels),
+        )
 
     def at(self, values: NDArray[Any], channel_rows: NDArray[Any], places: NDArray[Any]) -> NDArray[Any]:
         """One of its arrays at these cells."""

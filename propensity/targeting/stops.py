@@ -12,8 +12,8 @@ from propensity.specs.channels import ChannelKey, channel_key
 from propensity.targeting.candidates.base import Part
 from propensity.targeting.context import RuleContext
 from propensity.targeting.lineup import Offering
-from propensity.targeting.rules import IN_AUDIENCE, NO_SCORE, NOT_OFFERED, PERMITTED, RULE_NAMES, RULES, Stopped
-from propensity.targeting.scores import UNSELECTED, PartScores
+from propensity.targeting.rules import IN_AUDIENCE, NO_SCORE, PERMITTED, RULE_NAMES, RULES, Stopped
+from propensity.targeting.scores import NOT_OFFERED, UNSELECTED, PartScores
 
 Codes = NDArray[np.int8]  # each the place of a rule in the list, or PERMITTED
 StoppedByRule = list[tuple[int, Stopped]]  # each with its rule's code
@@ -25,11 +25,11 @@ def evaluate(context: RuleContext, audience_only: bool = False) -> StoppedByRule
     return [(code, stopped) for code, rule in enumerate(rules) if rule.find for stopped in rule.find(context)]
 
 
-def outside_audience(findings: StoppedByRule) -> dict[int, str]:
-    """By product, a query of the positions that it is not for, which need no score."""
-    queries: dict[int, list[str]] = {}
+def outside_audience(findings: StoppedByRule) -> dict[int | None, str]:
+    """By product, a query of the positions that it is not for, which need no score. None stands for every product."""
+    queries: dict[int | None, list[str]] = {}
     for code, stopped in findings:
-        if code < IN_AUDIENCE and stopped.product is not None:
+        if code < IN_AUDIENCE:
             queries.setdefault(stopped.product, []).append(f"SELECT position FROM ({stopped.query}) AS q")
     return {product: " UNION ALL ".join(parts) for product, parts in queries.items()}
 
@@ -43,6 +43,7 @@ class PartStops:
     channels: list[ChannelKey]
     offerings: Sequence[Offering]
     are_empty: bool
+    campaign_channels: Sequence[str | None]
 
     def codes(self, product: int, scores: PartScores) -> Codes:
         """In the shape of the scores."""
@@ -82,12 +83,14 @@ class Stops:
 
     offerings: Sequence[Offering]
     channels: list[ChannelKey]
+    campaign_channels: Sequence[str | None]  # in each of which a score with no channel is judged
     files: Parts | None = field(default=None)  # None if no rule had anything to do
 
     @classmethod
     def of(cls, context: RuleContext, findings: StoppedByRule) -> Self:
         candidates = context.candidates
-        stops = cls(candidates.offerings, [channel_key(channel) for channel in candidates.channels])
+        keys = [channel_key(channel) for channel in candidates.channels]
+        stops = cls(candidates.offerings, keys, candidates.channels if context.spec else ())
         if not findings:
             return stops
         selects = [
@@ -112,4 +115,6 @@ class Stops:
                 codes.ravel(), rows["scope"].to_numpy() * np.int64(len(part.span)) + places, rows["code"].to_numpy()
             )
             np.minimum(codes[products:-1], codes[-1], out=codes[products:-1])
-        return PartStops(codes[:products], codes[products:], self.channels, self.offerings, are_empty=not rows)
+        return PartStops(
+            codes[:products], codes[products:], self.channels, self.offerings, not rows, self.campaign_channels
+        )

@@ -73,6 +73,7 @@ class Candidates(ABC):
     shows_responses = False  # their file has the outcome's column
     # What a rule on the scored file's columns was, by its subject, when a file of scores was written under it.
     judged_earlier: Mapping[str, str] = {}
+    households: str | None = None  # once they are grouped: `people.relation`, with each one's `household`
 
     @property
     @abstractmethod
@@ -96,7 +97,7 @@ class Candidates(ABC):
     def is_distributed(self) -> bool:
         return False
 
-    def prepare(self, not_for: Mapping[int, str]) -> None:  # noqa: B027
+    def prepare(self, not_for: Mapping[int | None, str]) -> None:  # noqa: B027
         """Called once before any visit. `not_for` has, by product, a query of the positions that need no score."""
 
     @property

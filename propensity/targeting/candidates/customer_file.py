@@ -2,15 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from typing import Self
 
+from propensity.audience.draws import keep_shuffled
 from propensity.audience.people import FileColumns, People
 from propensity.specs.errors import InputError, listing
 from propensity.specs.product import Product
 from propensity.specs.source import Source
 from propensity.tables.table import name_key
 from propensity.targeting.candidates.in_file import as_in_training, id_and_date
+from propensity.warehouse.logs import day_number
 from propensity.warehouse.relation import Relation
 from propensity.warehouse.staging import Needs
 from propensity.warehouse.warehouse import Warehouse
@@ -27,11 +30,13 @@ class CustomerFile:
     hidden: Collection[str] = ()  # columns that say nothing about the customer
 
     @classmethod
-    def of_table(cls, warehouse: Warehouse, table: Source, products: Sequence[Product]) -> Self:
+    def of_table(
+        cls, warehouse: Warehouse, table: Source, products: Sequence[Product], ids: Sequence[str] = ()
+    ) -> Self:
         """A campaign's table, with what its products' training tables add to it."""
         from_tables = [product for product in products if product.table]
         roles = [id_and_date(warehouse, product) for product in from_tables or products]
-        ids = roles[0][0]
+        roles = [(list(ids) or product_ids, date_column) for product_ids, date_column in roles]
         if not all(product_ids for product_ids, _ in roles):
             raise InputError(
                 f"{table.label}: controls and the ledger need each customer's id. Add `id:` under the product's `table:`."
@@ -42,12 +47,22 @@ class CustomerFile:
         for product in from_tables:
             table = as_in_training(warehouse, table, product)
         header = set(map(name_key, warehouse.sources.header(table)))
-        return cls(warehouse, table, ids, next((column for _, column in roles if name_key(column) in header), ""))
+        return cls(
+            warehouse,
+            table,
+            roles[0][0],
+            next((column for _, column in roles if column and name_key(column) in header), ""),
+        )
 
-    def customers(self) -> str:
-        """A query of each row's `customer`."""
-        rows = self.warehouse.sources.open(self.source, Needs(self.ids))
-        return f"SELECT {rows.key(self.ids, 'the customer id')} AS customer FROM {rows.relation}"
+    def people(self, day: date) -> tuple[People, int]:
+        """Its customers, in the order by which ties are broken; and how many rows have no id."""
+        engine, rows = self.warehouse.engine, self.warehouse.sources.open(self.source, Needs(self.ids))
+        keys = engine.view("keys", f"SELECT {rows.key(self.ids, 'the customer id')} AS customer FROM {rows.relation}")
+        named = f"SELECT DISTINCT customer, {day_number(day)} AS day FROM {keys} WHERE customer IS NOT NULL"
+        everyone = keep_shuffled(engine, "everyone", named)
+        if not engine.count(everyone):
+            raise InputError(f"{rows.name}: no row has an id. Export it again.")
+        return People(rows.name, everyone, day_number(day), self.ids), engine.count(f"{keys} WHERE customer IS NULL")
 
     def columns_for(self, people: People) -> FileColumns:
         names = [name for name in self.warehouse.sources.header(self.source) if name_key(name) not in self.hidden]

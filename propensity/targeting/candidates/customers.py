@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from propensity.audience.people import People
-from propensity.campaign.partitions import part_size
+from propensity.campaign.partitions import UnevenParts, part_size
 from propensity.engines.base import Engine
+from propensity.engines.ordering import keep_numbered
 from propensity.engines.parts import Parts
 from propensity.engines.sql import KEY_SEPARATOR
 from propensity.specs.errors import InputError
@@ -80,6 +81,24 @@ class CustomerCandidates(Candidates):
     def scratch(self) -> Parts:
         cells = len(self.offerings) * max(len(self.channels), 1)
         return Parts(self.engine.folder("candidates"), self.engine.count(self.people.relation), part_size(cells))
+
+    def group(self, households: str) -> None:
+        """Number the customers again, so that a household lies together, in one part. Call it before anything else.
+
+        `households` is a query of each `customer` and their `household`.
+        """
+        engine, parts = self.engine, self.scratch
+        query = f"SELECT customer, {self.people.day} AS day, household FROM ({households}) AS h"
+        self.households = grouped = keep_numbered(engine, "everyone", query, "MD5('tie:' || household)")
+        self._set_people(
+            replace(self.people, relation=engine.view("everyone", f"SELECT customer, day, position FROM {grouped}"))
+        )
+        starts = engine.rows(
+            f"""SELECT MIN(g.position) AS first_position FROM {grouped} AS g
+            SEMI JOIN (SELECT household FROM {grouped} WHERE position % {parts.size} = 0) AS f ON g.household = f.household
+            GROUP BY g.household"""
+        )
+        self.scratch = UnevenParts(parts.folder, parts.rows, parts.size, sorted(start for (start,) in starts))
 
     def _part_opener(self) -> Callable[[int], Part]:
         """It is sent to the workers. Candidates that are scored have one."""

@@ -115,7 +115,8 @@ class FileCandidates(Candidates):
     def engine(self) -> Engine:
         return self.warehouse.local
 
-    def _read(self, work: Callable[[FilePart], T]) -> Iterable[T]:
+    def read(self, work: Callable[[FilePart], T]) -> Iterable[T]:
+        """One pass over the file itself."""
         spec = self.offerings[0].product.table
         positive = spec.positive if spec and not spec.other_products else None
 
@@ -130,7 +131,7 @@ class FileCandidates(Candidates):
 
     def visit(self, work: Callable[[Part], T], numbers: Sequence[int] | None = None) -> Iterable[T]:
         if not self._spooled:
-            return self._read(work)
+            return self.read(work)
         return in_threads(lambda number: work(self._part(number)), numbers or range(len(self._spooled)))
 
     @cached_property
@@ -154,7 +155,7 @@ class FileCandidates(Candidates):
             part.batch = replace(part.batch, rows=np.empty(0, np.int64), **dict.fromkeys(_TABLES, pa.table({})))
             return part
 
-        self._spooled = self._spooled or list(self._read(spool))
+        self._spooled = self._spooled or list(self.read(spool))
 
     def _part(self, number: int) -> FilePart:
         spooled = self._spooled[number]

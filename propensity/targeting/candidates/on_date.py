@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +67,7 @@ class DayPart(CustomerPart):
     def __init__(
         self,
         offerings: list[Offering],
-        columns: list[ProductColumns],
+        columns: dict[int, ProductColumns],
         typed: Callable[..., Batch],
         *customer_part: Any,
     ) -> None:
@@ -144,11 +144,22 @@ class DayCandidates(CustomerCandidates):
         if saved_in:
             self._open_saved(saved_in)
             return
-        for offering in offerings:
+        for offering in self._from_features.values():
             self._check_fresh(offering)
-        products = [offering.product for offering in offerings]
-        self._people = customers_on(warehouse, products, day, shuffled, most)
-        self._files = self.scratch
+        self._find_customers(shuffled, most)
+
+    @property
+    def _from_features(self) -> dict[int, Offering]:
+        """The products whose features come from the feature tables, by their place in the lineup."""
+        return dict(enumerate(self.offerings))
+
+    @cached_property
+    def _files(self) -> Parts:
+        return self.scratch
+
+    def _find_customers(self, shuffled: bool, most: int | None) -> None:
+        products = [offering.product for offering in self.offerings]
+        self._people = customers_on(self.warehouse, products, self.day, shuffled, most)
 
     def _check_fresh(self, offering: Offering) -> None:
         warehouse = self.warehouse
@@ -159,25 +170,24 @@ class DayCandidates(CustomerCandidates):
             if table in sources and (note := sources[table].require_usable(self.day)) and note not in self.notes:
                 self.notes.append(note)
 
-    def prepare(self, not_for: Mapping[int, str]) -> None:
+    def prepare(self, not_for: Mapping[int | None, str]) -> None:
         if self._columns:
             return
         engine, shared_sources = self.engine, self.warehouse.shared_feature_sources
-        origins = [origin for offering in self.offerings for origin in offering.scoring_model.origins.values()]
+        offerings = self._from_features
+        origins = [origin for offering in offerings.values() for origin in offering.scoring_model.origins.values()]
         shared_origins = [origin for origin in origins if origin[0] in shared_sources]
         shared = join_features(engine, shared_sources, self.people.spine, shared_origins)
         self._check_coverage(shared.known_rows)
-        features = {name_key(name) for offering in self.offerings for name in offering.scoring_model.origins}
+        features = {name_key(name) for offering in offerings.values() for name in offering.scoring_model.origins}
         from_customers = [name for name in self._kept_aliases if name_key(name) not in features]
         self._files.spread(engine, CUSTOMER_ROWS, self._with_kept(shared.query, from_customers))
         shared.release()
 
-        for product, offering in enumerate(self.offerings):
+        for product, offering in offerings.items():
             scored = self.people.relation
-            if product in not_for:
-                anti_join = (
-                    f"SELECT s.* FROM {scored} AS s ANTI JOIN ({not_for[product]}) AS n ON s.position = n.position"
-                )
+            if unwanted := " UNION ALL ".join(not_for[key] for key in (None, product) if key in not_for):
+                anti_join = f"SELECT s.* FROM {scored} AS s ANTI JOIN ({unwanted}) AS n ON s.position = n.position"
                 scored = engine.view("scored", anti_join)
             wanted = offering.scoring_model.origins
             specific = {name: origin for name, origin in wanted.items() if origin not in shared.aliases}
@@ -195,7 +205,7 @@ class DayCandidates(CustomerCandidates):
 
     def _check_coverage(self, known_by_table: dict[str, int]) -> None:
         customers = self._files.rows
-        coverages = [offering.scoring_model.model.coverage for offering in self.offerings]
+        coverages = [offering.scoring_model.model.coverage for offering in self._from_features.values()]
         for table, known in known_by_table.items():
             usual = min((coverage[table] for coverage in coverages if table in coverage), default=0)
             if usual >= COVERAGE_TO_WATCH and known < customers * usual * COVERAGE_LEFT:
@@ -205,17 +215,22 @@ class DayCandidates(CustomerCandidates):
                     f"{source.label}: knows {known / customers:.0%} of the customers, against {usual:.0%} in training."
                 )
 
+    def _part_class(self) -> Callable[..., DayPart]:
+        return DayPart
+
     def _part_opener(self) -> Callable[[int], DayPart]:
-        columns = [self._columns[offering.name] for offering in self.offerings]
+        columns = {product: self._columns[offering.name] for product, offering in self._from_features.items()}
         typed = partial(typed_batch, day=self.day, timezone=self.warehouse.company.timezone)
-        return partial(DayPart, self.offerings, columns, typed, self._files, self.id_names, self._kept_aliases)
+        return partial(
+            self._part_class(), self.offerings, columns, typed, self._files, self.id_names, self._kept_aliases
+        )
 
     def batches(self, product: int) -> list[Batch]:
         """The product's features, brought to this process. For a sample only."""
         parts = map(self._part_opener(), self._files.numbers)
         return [batch for part in parts if (batch := part.batch(product))]
 
-    def save(self, folder: Path, not_for: Mapping[int, str]) -> None:
+    def save(self, folder: Path, not_for: Mapping[int | None, str]) -> None:
         """In place of `prepare`: keep the features, so that another command can score them."""
         with atomic_folder(folder) as draft:
             self._files = replace(self.scratch, folder=draft)

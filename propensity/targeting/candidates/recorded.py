@@ -3,19 +3,16 @@
 from contextlib import suppress
 from datetime import date
 
-import pyarrow as pa
-
 from propensity.audience.draws import keep_shuffled
+from propensity.audience.offers import stored_customer
 from propensity.audience.people import People
-from propensity.engines import sql
 from propensity.specs.campaign import Campaign
 from propensity.specs.errors import InputError
 from propensity.specs.source import Source
 from propensity.store.campaign_folder import StoredCampaign
 from propensity.store.campaign_record import AUDIENCE
-from propensity.targeting.candidates.customer_file import CustomerFile
 from propensity.targeting.candidates.customers import CustomerCandidates
-from propensity.targeting.candidates.scores_file import OUR_COLUMNS
+from propensity.targeting.candidates.scores_file import customer_file
 from propensity.targeting.lineup import Offering
 from propensity.targeting.receipts import read_receipt
 from propensity.warehouse.logs import day_number
@@ -36,9 +33,7 @@ class RecordedCandidates(CustomerCandidates):
             Offering.of(name, layout.product_terms(name), layout.company, None) for name in record.products
         ]
 
-        # An earlier release kept the capitals of e-mail addresses.
-        parts = len(self.id_names)
-        key = sql.joined_key([sql.id_text(sql.key_part("customer", at, parts), pa.string()) for at in range(parts)])
+        key = stored_customer(campaign)
         audience = engine.parquet("audience", [campaign.verified(AUDIENCE)])
         query = f"SELECT DISTINCT {key} AS customer, {day_number(self.day)} AS day FROM {audience} WHERE customer IS NOT NULL"
         everyone = keep_shuffled(engine, "everyone", query)
@@ -46,12 +41,8 @@ class RecordedCandidates(CustomerCandidates):
 
         # The file may be gone by now. A rule that needs one of its columns then stops the run, and names the column.
         with suppress(InputError):
-            if record.scores:
-                scores = Source.model_validate(record.scores)
-                self.customer_file = CustomerFile(warehouse, scores, self.id_names, hidden=OUR_COLUMNS)
-                self._set_people(self._people)
-                self.judged_earlier = read_receipt(layout, scores)
-            elif table := Campaign.model_validate(record.spec).table:
-                products = [offering.product for offering in self.offerings]
-                self.customer_file = CustomerFile.of_table(warehouse, table, products)
-                self._set_people(self._people)
+            scores = Source.model_validate(record.scores) if record.scores else None
+            table = Campaign.model_validate(record.spec).table
+            self.customer_file = customer_file(warehouse, self.offerings, table, scores, self.id_names)
+            self._set_people(self._people)
+            self.judged_earlier = read_receipt(layout, scores) if scores else {}

@@ -31,11 +31,19 @@ from propensity.warehouse.staging import Needs
 from propensity.warehouse.warehouse import Warehouse, product_keys
 
 _OPTIONAL_NUMBERS = ("selected", "inside_cutoff", "uplift")
-OUR_COLUMNS = ("product", "channel", "probability", *_OPTIONAL_NUMBERS, "left_off", "rank", "reasons")
+_OUR_COLUMNS = ("product", "channel", "probability", *_OPTIONAL_NUMBERS, "left_off", "rank", "reasons")
 
 
 def _codes_of(offering: Offering) -> set[str]:
     return {*product_keys(offering.name, offering.product), *codes.keys_of([offering.name])}
+
+
+def customer_file(
+    warehouse: Warehouse, offerings: Sequence[Offering], table: Source | None, scores: Source | None, ids: Sequence[str]
+) -> CustomerFile | None:
+    if table:
+        return CustomerFile.of_table(warehouse, table, [offering.product for offering in offerings], ids)
+    return scores and CustomerFile(warehouse, scores, ids, hidden=_OUR_COLUMNS)
 
 
 class ScoresFile:
@@ -45,7 +53,7 @@ class ScoresFile:
         self.source, self.header = source, warehouse.sources.header(source)
         self.columns = {name_key(name) for name in self.header}
         stated_ids = warehouse.company.customer_id
-        self.ids = stated_ids or [name for name in self.header if name_key(name) not in OUR_COLUMNS][:2]
+        self.ids = stated_ids or [name for name in self.header if name_key(name) not in _OUR_COLUMNS][:2]
         if len(self.ids) != max(len(stated_ids), 1):
             raise InputError(f"{source.label}: say which column is the id, with `customer_id:` in propensity.yaml.")
         self.numbers = ["probability", *(name for name in _OPTIONAL_NUMBERS if name in self.columns)]
@@ -165,11 +173,18 @@ class ScoredCandidates(CustomerCandidates):
     """The customers of a file of scores, in the order by which ties are broken."""
 
     def __init__(
-        self, warehouse: Warehouse, offerings: list[Offering], file: ScoresFile, day: date, keep: Sequence[str] = ()
+        self,
+        warehouse: Warehouse,
+        offerings: list[Offering],
+        file: ScoresFile,
+        day: date,
+        keep: Sequence[str] = (),
+        table: Source | None = None,
     ) -> None:
+        """Rules take their columns from a campaign's `table`, if it has one, and else from the file."""
         self.warehouse, self.offerings, self.day, self._file, self._keep = warehouse, offerings, day, file, keep
         self.id_names, self.notes = file.ids, []
-        self.customer_file = CustomerFile(warehouse, file.source, file.ids, hidden=OUR_COLUMNS)
+        self.customer_file = customer_file(warehouse, offerings, table, file.source, file.ids)
         self.judged_earlier = read_receipt(warehouse.layout, file.source)
         if any(offering.is_uplift for offering in offerings):
             file.rows.find("uplift", "a product with `objective: uplift`")
@@ -232,7 +247,7 @@ class ScoredCandidates(CustomerCandidates):
         schema = dict.fromkeys(self._file.words, pa.string()) | {"cell": pa.int32(), "rule": pa.int32()}
         return self.engine.table("cells", pa.Table.from_pylist(rows, pa.schema(schema)))
 
-    def prepare(self, not_for: Mapping[int, str]) -> None:
+    def prepare(self, not_for: Mapping[int | None, str]) -> None:
         engine, file, everyone = self.engine, self._file, self.people.relation
         selects = ["position", "c.cell", *(f"r.{file.column(name)} AS {name}" for name in file.numbers)]
         selects += ["c.rule"] if "left_off" in file.words else []

@@ -10,7 +10,8 @@ from propensity.campaign.allocation import Allocation
 from propensity.campaign.offers import OfferMatrices, OfferMatrix
 from propensity.campaign.plan import Planner
 from propensity.specs.channels import channel_key
-from propensity.targeting.candidates.base import Candidates, Part, distinct_channels
+from propensity.targeting.candidates.base import Candidates, Part
+from propensity.targeting.choice.addresses import close_lost_channels, deal_losers, deal_sharers, write_claims
 from propensity.targeting.cutoff import Judge, Verdicts
 from propensity.targeting.pipeline import Screened
 from propensity.targeting.rules import IN_AUDIENCE, PERMITTED, RULE_NAMES
@@ -22,23 +23,52 @@ STAGES = [*RULE_NAMES, "outside the cutoff", "could be chosen"]
 BARRIERS = ["permitted", *RULE_NAMES]
 
 
-def offer_matrices(candidates: Candidates) -> OfferMatrices:
-    """A campaign uses the channels of propensity.yaml or, if that has none, all that are on offer."""
-    channels = distinct_channels(candidates.warehouse.company.channels or sorted(candidates.channels, key=str))
+def offer_matrices(candidates: Candidates, channels: list[str | None]) -> OfferMatrices:
     products = [offering.name for offering in candidates.offerings]
-    return OfferMatrices(candidates.scratch, products, channels or [None], candidates.offerings[0].is_uplift, STAGES)
+    return OfferMatrices(candidates.scratch, products, channels, candidates.offerings[0].is_uplift, STAGES)
 
 
 def allocate_offers(screened: Screened, planner: Planner, where: str) -> tuple[Allocation, list[Tally]]:
-    candidates, context = screened.candidates, screened.context
-    planner.deal_draws(candidates.engine, context.campaign, candidates.people.relation, context.room_under_cap)
-    explored, tallies = zip(*candidates.visit(partial(_draw_arms, screened.judge, planner)), strict=True)
-    allocation = planner.allocate(candidates.engine, np.sum(explored, axis=0), where)
+    candidates, context, parts = screened.candidates, screened.context, planner.matrices.parts
+    engine, everyone = candidates.engine, candidates.households or candidates.people.relation
+    planner.deal_draws(engine, context.campaign, everyone, context.room_under_cap)
+    if deal_sharers(context, parts, planner.matrices.channels):
+        # Sharers may be in different parts, so the arms wait until every part has been scored.
+        tallies = list(candidates.visit(partial(_claim_addresses, screened.judge, planner)))
+        deal_losers(engine, parts)
+        explored = engine.each(partial(_draw_arms_after_claims, planner), parts.numbers)
+    else:
+        results = list(candidates.visit(partial(_draw_arms, screened.judge, planner)))
+        explored = [counts for counts, _ in results]
+        tallies = [part_tallies for _, part_tallies in results]
+    allocation = planner.allocate(engine, np.sum(explored, axis=0), where)
     return allocation, [sum(by_part, Tally()) for by_part in zip(*tallies, strict=True)]
 
 
 def _draw_arms(judge: Judge, planner: Planner, part: Part) -> tuple[NDArray[np.int64], list[Tally]]:
-    matrices, stops, tallies = planner.matrices, judge.stops.in_part(part), []
+    matrix, tallies = _matrix(judge, planner.matrices, part)
+    explored = planner.draw(part.number, matrix)
+    planner.matrices.save(part.number, matrix)
+    return explored, tallies
+
+
+def _claim_addresses(judge: Judge, planner: Planner, part: Part) -> list[Tally]:
+    matrix, tallies = _matrix(judge, planner.matrices, part)
+    write_claims(planner, part.number, matrix)
+    planner.matrices.save(part.number, matrix)
+    return tallies
+
+
+def _draw_arms_after_claims(planner: Planner, part: int) -> NDArray[np.int64]:
+    matrix = planner.matrices.load(part)
+    close_lost_channels(planner.matrices.parts, part, matrix)
+    explored = planner.draw(part, matrix)
+    planner.matrices.save(part, matrix, only=("permitted", "stages", "barriers"))
+    return explored
+
+
+def _matrix(judge: Judge, matrices: OfferMatrices, part: Part) -> tuple[OfferMatrix, list[Tally]]:
+    stops, tallies = judge.stops.in_part(part), []
     matrix = matrices.blank(len(part.span))
     for product, verdicts in enumerate(judge.verdicts(part, stops)):
         _fill(matrix, product, verdicts, matrices.channels)
@@ -46,20 +76,14 @@ def _draw_arms(judge: Judge, planner: Planner, part: Part) -> tuple[NDArray[np.i
     for at, channel in enumerate(matrices.channels):
         codes = stops.barriers(channel)
         matrix.barriers[:, at] = np.where(codes == PERMITTED, 0, codes + 1)
-    return planner.draw(part.number, matrix), tallies
-
-
-def _rows_for(verdicts: Verdicts, channels: Sequence[str | None]) -> list[int | None]:
-    """For each of the campaign's channels, the row of the scores that has it. A model with no channels serves them all."""
-    names = verdicts.scores.channel_names
-    rows = {channel_key(name): row for row, name in enumerate(names)}
-    return [0 if names == [None] else rows.get(channel_key(channel)) for channel in channels]
+    return matrix, tallies
 
 
 def _fill(matrix: OfferMatrix, product: int, verdicts: Verdicts, channels: Sequence[str | None]) -> None:
     scores, permitted, furthest = verdicts.scores, verdicts.permitted, verdicts.furthest
-    for at, row in enumerate(_rows_for(verdicts, channels)):
-        if row is None:
+    rows = {channel_key(name): row for row, name in enumerate(scores.channel_names)}
+    for at, channel in enumerate(channels):
+        if (row := rows.get(channel_key(channel))) is None:
             continue
         matrix.probabilities[:, product, at] = scores.probabilities[row]
         matrix.inside[:, product, at] = verdicts.inside[row]

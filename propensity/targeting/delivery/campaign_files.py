@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from propensity.campaign.allocation import Allocation
-from propensity.campaign.offers import OfferMatrices
 from propensity.campaign.plan import ARMS, Plan, Planner
 from propensity.campaign.sums import Sums
 from propensity.engines.base import Engine
@@ -26,7 +25,7 @@ from propensity.targeting.candidates.base import Part
 from propensity.targeting.candidates.customers import id_columns
 from propensity.targeting.delivery.ranked_list import numbered
 from propensity.targeting.delivery.sender_files import write_for_sender
-from propensity.targeting.details import DETAILS, LIST_COLUMNS, detail_name, export_for
+from propensity.targeting.details import DETAILS, LIST_COLUMNS, Details, detail_name, export_for
 
 
 def channel_file(channel: str | None) -> str:
@@ -50,6 +49,7 @@ def write_part(planner: Planner, allocation: Allocation, part: Part) -> Sums:
     matrices, plan = planner.matrices, planner.plan(allocation, part.number)
     keys = part.keys(np.arange(len(part.span)))
     matrix, offers = plan.matrix, (plan.customers, plan.products, plan.channels)
+    households = plan.problem.households
     table = {
         "customer": keys.take(plan.customers),
         "product": pa.array(matrices.products).take(plan.products),
@@ -62,6 +62,7 @@ def write_part(planner: Planner, allocation: Allocation, part: Part) -> Sums:
         "inside_cutoff": matrix.inside[offers],
         "draw_probability": plan.draw_chances,
         "inclusion_probability": plan.inclusions,
+        **({} if households is None else {"unit": households[plan.customers]}),
         "tie": (part.span.start + plan.customers) * len(matrices.products) + plan.products,
     }
     matrices.parts.write("offers", part.number, pa.table(table))
@@ -72,13 +73,17 @@ def write_part(planner: Planner, allocation: Allocation, part: Part) -> Sums:
     return Sums.of(plan, len(matrices.stages))
 
 
-def write_ledger_files(engine: Engine, folder: Path, matrices: OfferMatrices) -> None:
+def write_ledger_files(engine: Engine, folder: Path, planner: Planner, details: Details) -> None:
     """Join the parts, a batch at a time, the most valuable offers first."""
+    matrices, worth = planner.matrices, "expected_value"
+    if planner.is_list:
+        worth = "uplift" if matrices.has_uplifts else "probability"
     offers = engine.parquet("offers", matrices.parts.written("offers"))
     names = engine.schema(offers).names[:-1]
-    in_order = engine.batches(f"SELECT {', '.join(names)} FROM {offers} ORDER BY expected_value DESC, tie")
+    in_order = engine.batches(f"SELECT {', '.join(names)} FROM {offers} ORDER BY {worth} DESC, tie")
     export(map(_with_dictionaries, in_order), folder / ASSIGNMENTS)
     export(map(pq.read_table, matrices.parts.written("audience")), folder / AUDIENCE)
+    details.write(folder, offers)
 
 
 def _with_dictionaries(offers: pa.Table) -> pa.Table:
@@ -111,6 +116,13 @@ def write_send_files(folder: Path, record: CampaignRecord) -> list[str]:
                 files.append(path.name)
     export(_listed(folder, is_control, ids), folder / f"control/held_out.{spec.format}", ids)
     return files
+
+
+def whole_list(folder: Path, record: CampaignRecord) -> Iterator[pa.Table]:
+    """What `list --commit` sends, in every channel, with the columns of any other list."""
+    with _details_by_offer(folder) as details:
+        for rows in _listed(folder, pc.field("arm") != "control", record.customer_id, details):
+            yield rows.set_column(rows.column_names.index("expected_value"), "selected", pa.repeat(True, len(rows)))
 
 
 @contextmanager
