@@ -97,12 +97,32 @@ def make_list(
         cutoff = validate(Cutoff, {**asked, "confidence": layout.product_terms(name).cutoff.confidence}, "The cutoff")
     lineup = lineup_for(layout, (name,), source, cutoff)
     output = Output(layout, path, source.file)
-    with Warehouse(layout) as warehouse:
-        [candidates] = open_candidates(warehouse, lineup, source, keep)
-        screened = screen(candidates, progress, one_row_each=True)
-        listed = ranked_list(screened)
-        about_scores = listed.tally.conclude(layout, candidates.offerings[0])
-        rows = output.write(listed.batches, candidates.id_names)
-    tally = listed.tally
-    notes = list(dict.fromkeys([*screened.notes, *about_scores]))
-    return TargetList(path, name, rows, tally.permitted, listed.expected_responses, tally.left_off, notes)
+    [offering] = lineup.offerings
+    if commit is None:
+        with Warehouse(layout) as warehouse:
+            [candidates] = open_candidates(warehouse, lineup, source, keep)
+            screened = screen(candidates, progress, one_row_each=True)
+            listed = ranked_list(screened)
+            tally, expected, controls = listed.tally, listed.expected_responses, 0
+            about_scores = tally.conclude(layout, offering)
+            rows = output.write(listed.batches, candidates.id_names)
+        notes = list(dict.fromkeys([*screened.notes, *about_scores]))
+    else:
+        from propensity.api.campaign import commit_list  # reports are slow to import
+
+        record, tally, expected = commit_list(layout, commit, lineup, source, keep, output, progress)
+        rows, controls, notes = record.outlook.contacts, record.outlook.controls, record.notes
+    meaning = offering.score_means(layout)
+    return TargetList(
+        path,
+        name,
+        rows,
+        tally.permitted,
+        None if meaning == "holds it" else expected,
+        tally.left_off,
+        notes,
+        responses_range=offering.sales_range(expected),
+        buys_anyway=meaning == "buys anyway",
+        committed=commit,
+        controls=controls,
+    )

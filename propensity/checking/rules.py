@@ -1,6 +1,7 @@
 """A rehearsal of the rules about who may be contacted, so that `check` opens all that a list will."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date
 from functools import cache, partial
 
@@ -13,11 +14,14 @@ from propensity.dataset.labels import complete_through
 from propensity.dataset.sources import labelled_table, open_reader
 from propensity.specs.fields import parse_day
 from propensity.specs.product import Product
+from propensity.store.ledger import Ledger
 from propensity.targeting.candidates.base import distinct_channels
+from propensity.targeting.candidates.customer_file import CustomerFile
 from propensity.targeting.candidates.customers import CustomerCandidates
 from propensity.targeting.candidates.in_file import file_people
 from propensity.targeting.candidates.on_date import customers_on
 from propensity.targeting.context import RuleContext
+from propensity.targeting.details import Details, check_exports
 from propensity.targeting.lineup import Offering
 from propensity.targeting.rules import RULES
 from propensity.warehouse.logs import day_date
@@ -43,11 +47,12 @@ class _StandIns(CustomerCandidates):
 
 
 def check_rules(warehouse: Warehouse, findings: CheckFindings, products: dict[str, Product], day: date | None) -> None:
+    customers: Callable[[], People] | None = None
     from_logs = {name: product for name, product in products.items() if not product.table}
     if from_logs:
         ends = (complete_through(warehouse, product) for product in from_logs.values())
         on = day or day_date(max(ends) + 1)
-        customers = partial(customers_on, warehouse, list(from_logs.values()), on)
+        customers = cache(partial(customers_on, warehouse, list(from_logs.values()), on))
         _rehearse(findings, _StandIns(warehouse, from_logs, customers, on), "error")
     for name, product in products.items():
         if product.table:
@@ -59,6 +64,47 @@ def check_rules(warehouse: Warehouse, findings: CheckFindings, products: dict[st
     for source in warehouse.company.opt_outs:
         with findings.about("opt_outs"):
             warehouse.sources.header(source)
+    for name in warehouse.layout.spec_files("campaigns"):
+        with findings.about(f"the campaign {name}"):
+            if not Ledger(warehouse.layout).committed(name):
+                _check_campaign(warehouse, findings, name, products, customers)
+
+
+def _check_campaign(
+    warehouse: Warehouse,
+    findings: CheckFindings,
+    name: str,
+    checked: dict[str, Product],
+    customers: Callable[[], People] | None,
+) -> None:
+    """The rules and columns that a campaign brings, tried on its table, or else on the customers."""
+    spec = warehouse.layout.campaign(name)
+    products = {product: terms for product, terms in checked.items() if product in (spec.products or checked)}
+    if not (products and (spec.table or spec.audience or spec.suppress or spec.one_per or spec.keep or spec.export)):
+        return
+    if spec.table:
+        file = CustomerFile.of_table(warehouse, spec.table, list(products.values()))
+        listed = file.people(spec.date)[0]
+        people = replace(listed, file=file.columns_for(listed))
+    elif customers:
+        people = customers()
+    else:  # it can only be run on a file of scores, which is not known yet
+        return
+    stand_ins = _StandIns(warehouse, products, lambda: people, day_date(people.day))
+    stand_ins.channels = distinct_channels([*stand_ins.channels, *([] if warehouse.company.channels else spec.export)])
+    context = RuleContext(stand_ins, name, spec)
+    if warehouse.company.channels:
+        check_exports(spec, stand_ins.channels, context.where)
+    Details.look_up(stand_ins, spec, context.where)
+    for rule in RULES:
+        if rule.find and rule.varies_by_campaign:
+            list(rule.find(context))
+    for matched in context.opt_out_files:
+        findings.add(
+            "ok", matched.name, f"{matched.name}: {matched.matched:,} of its {matched.ids:,} ids match a customer."
+        )
+    for note in context.notes:
+        findings.add("warning", f"the campaign {name}", note)
 
 
 def _past_contacts(warehouse: Warehouse, product: Product, day: date) -> People:

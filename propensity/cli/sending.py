@@ -49,10 +49,19 @@ def target_list(
     top: Annotated[str | None, typer.Option(metavar="N", help="The best N customers.")] = None,
     share: Annotated[str | None, typer.Option(metavar="S", help="The best share of them, such as 20%.")] = None,
     keep: Annotated[list[str] | None, column("Carry along, such as a phone number. Repeat for more.")] = None,
+    commit: Annotated[str | None, typer.Option(metavar="NAME", help="Record it as sent, less a control group.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write one product's ranked target list, with reasons."""
-    given = {"recall": recall, "lift": lift, "top": top, "share": share, "scores": scores, **dialect(context)}
+    given = {
+        "recall": recall,
+        "lift": lift,
+        "top": top,
+        "share": share,
+        "scores": scores,
+        "commit": commit,
+        **dialect(context),
+    }
     run(
         context,
         lambda workspace: workspace.target_list(product, out=out, table=table, date=date, keep=keep or (), **given),
@@ -95,11 +104,21 @@ def show_scored(result: results.Scores) -> None:
 
 
 def show_listed(result: results.TargetList) -> None:
-    typer.secho(
-        f"{result.product}: {result.rows:,} of {result.candidates:,} customers, "
-        f"from whom about {result.expected_responses:,.0f} responses are expected.",
-        bold=True,
-    )
+    expected = ""
+    if result.expected_responses is not None:
+        number = f"about {result.expected_responses:,.0f}"
+        expected = f", from whom {number} responses are expected"
+        if result.buys_anyway:
+            expected = f", of whom {number} would buy anyway"
+        if result.responses_range:
+            expected += " (90% range {:,.0f} to {:,.0f})".format(*result.responses_range)
+    typer.secho(f"{result.product}: {result.rows:,} of {result.candidates:,} customers{expected}.", bold=True)
+    if result.buys_anyway:
+        typer.echo("It has no contact log, so only a control group can show what contacting them adds.")
+    if result.committed:
+        typer.echo(
+            f"Committed as {result.committed}. {result.controls:,} more were chosen, and are held back as controls."
+        )
     for reason, count in result.left_off.items():
         typer.echo(f"Left off, {reason}: {count:,}")
     notes(result.notes)

@@ -6,18 +6,52 @@ from propensity.campaign.figures import TOO_FEW, CampaignFigures
 from propensity.reporting.charts import bars
 from propensity.reporting.pages import write_with_json
 from propensity.reporting.verdict import percent, points
+from propensity.specs.errors import listing
 from propensity.store.campaign_record import CampaignRecord
 from propensity.store.layout import Layout
 
 
 def campaign_verdict(record: CampaignRecord) -> str:
     outlook = record.outlook
-    extra = "extra " if record.objective == "uplift" else ""
+    send = f"Send {outlook.contacts:,} offers to {outlook.customers_contacted:,} of {outlook.customers:,} customers"
+    cost = f"for a cost of {outlook.cost:,.2f}"
+    if holdings := _offered(record, "holds it"):
+        return f"{send}, {cost}. The scores of {listing(holdings)} say who is like an owner, so no number of sales is expected."
+    sales = f"about {outlook.expected_sales:,.0f} {'extra ' if record.objective == 'uplift' else ''}sales"
+    sales += _range(outlook.sales_range)
+    if anyway := _offered(record, "buys anyway"):
+        uncontacted = sum(outlook.products[name].expected_sales for name in anyway)
+        earning = [product for name, product in outlook.products.items() if name not in anyway and product.contacts]
+        others = ""
+        if earning:
+            others = (
+                f" From the other products, about {sum(product.expected_sales for product in earning):,.0f} sales and "
+                f"{sum(product.expected_profit for product in earning):,.0f} profit are expected."
+            )
+        return (
+            f"{send}, {cost}. About {uncontacted:,.0f} sales of {listing(anyway)} would happen anyway"
+            f"{'' if earning else _range(outlook.sales_range)}: with no contact log, only the control group can show "
+            f"what the campaign adds.{others}"
+        )
+    if not _has_margins(record):
+        return f"{send}: {sales} are expected."
     return (
-        f"Send {outlook.contacts:,} offers to {outlook.customers_contacted:,} of {outlook.customers:,} customers: "
-        f"about {outlook.expected_sales:,.0f} {extra}sales and {outlook.expected_profit:,.0f} profit are expected, "
-        f"for a cost of {outlook.cost:,.2f}."
+        f"{send}: {sales} and {outlook.expected_profit:,.0f} profit{_range(outlook.profit_range)} are expected, {cost}."
     )
+
+
+def _offered(record: CampaignRecord, score_means: str) -> list[str]:
+    names = [name for name, terms in record.products.items() if terms.score_means == score_means]
+    return [name for name in names if record.outlook.products[name].contacts]
+
+
+def _has_margins(record: CampaignRecord) -> bool:
+    """A committed list needs none."""
+    return all(terms.margin for terms in record.products.values())
+
+
+def _range(bounds: tuple[float, float] | None) -> str:
+    return " (90% range {:,.0f} to {:,.0f})".format(*bounds) if bounds else ""
 
 
 def write_campaign_report(layout: Layout, record: CampaignRecord) -> Path:
@@ -35,7 +69,10 @@ def write_campaign_report(layout: Layout, record: CampaignRecord) -> Path:
     gains = {name: outlook.optimised_value - value for name, value in outlook.baselines}
     shown = {**record.model_dump(mode="json"), "verdict": campaign_verdict(record), "gains": gains}
     page = layout.reports / "campaigns" / f"{record.campaign}.html"
-    return write_with_json(layout, page, "campaign.html", shown, o=outlook, charts=charts)
+    funnels = [product.funnel for product in outlook.products.values()]
+    stages = [stage for stage in funnels[0] if any(funnel.get(stage) for funnel in funnels)]
+    earns = _has_margins(record) and not (_offered(record, "buys anyway") or _offered(record, "holds it"))
+    return write_with_json(layout, page, "campaign.html", shown, o=outlook, charts=charts, stages=stages, earns=earns)
 
 
 def readout_verdict(figures: CampaignFigures) -> str:

@@ -18,7 +18,6 @@ from propensity.store.campaign_record import CampaignRecord, ProductTerms
 from propensity.store.fingerprints import source_digest
 from propensity.store.layout import COMPANY_FILE, Layout
 from propensity.store.ledger import Ledger
-from propensity.store.models import Versions
 from propensity.targeting.candidates.base import Candidates, check_column_names, distinct_channels
 from propensity.targeting.candidates.source import CandidateSource
 from propensity.targeting.choice.allocate import BARRIERS, allocate_offers, offer_matrices
@@ -145,14 +144,11 @@ def _costs(
 def _terms(layout: Layout, offering: Offering) -> ProductTerms:
     product, cut_model = offering.product, offering.cut_model
     terms = ProductTerms(
-        codes=product.codes or [offering.name], margin=product.margin or 0, response_days=response_days(product)
+        codes=product.codes or [offering.name],
+        margin=product.margin or 0,
+        response_days=response_days(product),
+        score_means=offering.score_means(layout),
     )
-    # A file of scores may be this product's own model's, or come from anywhere.
-    if cut_model or Versions(layout, offering.name).champion():
-        if product.from_holdings:
-            terms.score_means = "holds it"
-        elif not (product.table or product.contacts or offering.is_uplift):
-            terms.score_means = "buys anyway"
     if cut_model is None:
         return terms
     promise = None if offering.is_uplift else cut_model.promise

@@ -75,7 +75,8 @@ def address_rule(spec: Campaign, channel: str | None, where: str) -> Expression 
             return any(pattern.fullmatch(channel_key(name)) for pattern in patterns)
 
         fitting = [rule for heading, rule in rules.items() if rule.columns and fits(heading)]
-        return fitting or [rule for rule in rules.values() if rule.is_column and fits(rule.columns[0])]
+        columns = dict.fromkeys(name for rule in rules.values() for name in rule.columns)
+        return fitting or [Expression(sql.quote(name), setting) for name in columns if fits(name)]
 
     for channel_names, pattern in _ADDRESS_COLUMNS.items():
         if re.search(channel_names, channel_key(channel)) and (fitting := named_like([pattern])):

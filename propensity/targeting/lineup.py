@@ -1,7 +1,7 @@
 """The products that take part in a run."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from propensity.model.champions import load_cut_model
 from propensity.model.cut_model import CutModel
@@ -44,6 +44,15 @@ class Offering:
     @property
     def is_uplift(self) -> bool:
         return self.product.objective == "uplift"
+
+    def score_means(self, layout: Layout) -> Literal["response", "buys anyway", "holds it"]:
+        """A file of scores is taken for the product's own model's, if it has one."""
+        product = self.product
+        if not (self.cut_model or Versions(layout, self.name).champion()):
+            return "response"
+        if product.from_holdings:
+            return "holds it"
+        return "response" if product.table or product.contacts or self.is_uplift else "buys anyway"
 
     def sales_range(self, expected: float) -> tuple[float, float] | None:
         """None for a file of scores, whose past is not known, and for uplift, which the level's movement does not bound."""

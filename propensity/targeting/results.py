@@ -37,9 +37,13 @@ class TargetList:
     product: str
     rows: int
     candidates: int
-    expected_responses: float
+    expected_responses: float | None  # None where the scores add up to no number of sales, as for holdings
     left_off: dict[str, int]
     notes: list[str]
+    responses_range: tuple[float, float] | None = None  # holds nine times in ten
+    buys_anyway: bool = False  # the responses are purchases that need no contact
+    committed: str | None = None  # its name in the ledger
+    controls: int = 0  # chosen, and held back
 
 
 @dataclass

@@ -40,6 +40,7 @@ class ContactRule:
     name: str  # as `left_off`, `why` and the funnel give it
     # Without this, the rule applies only where the scores are marked with its name, or the choice of offers applies it.
     find: Callable[[RuleContext], Iterable[Stopped]] | None = None
+    varies_by_campaign: bool = False
 
 
 def _former_customers(context: RuleContext) -> Iterator[Stopped]:
@@ -165,16 +166,16 @@ RULES = (
     # The product is not for these at all. They do not count as sales that a list has missed.
     ContactRule(NO_ID),
     ContactRule("not a customer", _former_customers),
-    ContactRule("outside the audience", _outside_the_audience),
+    ContactRule("outside the audience", _outside_the_audience, varies_by_campaign=True),
     ContactRule("not eligible", _ineligible),
     ContactRule(OWNS_IT, _owners),
     ContactRule(RESPONDED, _other_rows_of_responders),
     # It is for these, but they cannot have it now, or not in this channel.
     ContactRule(NO_SCORE),
     ContactRule(NOT_OFFERED),
-    ContactRule("not reachable", _unreachable),
+    ContactRule("not reachable", _unreachable, varies_by_campaign=True),
     ContactRule("opted out", _opted_out),
-    ContactRule("suppressed", _suppressed),
+    ContactRule("suppressed", _suppressed, varies_by_campaign=True),
     ContactRule("at the frequency cap", _at_the_cap),
     ContactRule("in the lasting holdout", _held_out),
     ContactRule("a control of an earlier campaign", _controls),

@@ -1,5 +1,6 @@
 """Against HiGHS on the whole problem."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -89,6 +90,41 @@ def test_large_problems_come_within_a_thousandth_of_the_optimum(seed, digits):
         if digits > 2:
             assert (found.prices[:3] > 0).all()
             np.testing.assert_allclose(found.prices, -best.ineqlin.marginals[:4], rtol=0.05, atol=0.003)
+
+
+def best_with_households(problem, integral):
+    """With a variable for each customer, which says that they are the one of their household."""
+    objective, matrix, upper = whole_problem(problem)
+    limits, count = len(problem.limits), len(problem.slots)
+    pair_owners = np.arange(matrix.shape[0] - limits - count) // len(problem.margins)
+    chosen = sparse.vstack(
+        [
+            sparse.csr_array((limits, count)),
+            sparse.diags_array(-problem.slots.astype(float)),
+            -sparse.eye_array(count, format="csr")[pair_owners],
+        ]
+    )
+    one_each = sparse.csr_array((np.ones(count), (problem.households, np.arange(count))))
+    upper = np.concatenate([upper[:limits], np.zeros(matrix.shape[0] - limits), np.ones(one_each.shape[0])])
+    matrix, objective = sparse.block_array([[matrix, chosen], [None, one_each]]), np.append(objective, np.zeros(count))
+    if integral:
+        return -milp(objective, integrality=1, bounds=(0, 1), constraints=LinearConstraint(matrix, ub=upper)).fun
+    return -linprog(objective, matrix, upper, method="highs-ipm").fun
+
+
+@pytest.mark.parametrize(
+    ("seed", "customers", "digits"), [(1, 30, 12), (0, 4000, 12), (2, 4000, 12), (1, 4000, 2)], ids=str
+)
+def test_one_customer_for_each_household_comes_within_a_thousandth_of_the_optimum(seed, customers, digits):
+    households = np.sort(np.random.default_rng(seed).integers(0, customers // 2, customers))
+    problem = replace(random_problem(seed, customers, digits=digits, binding=True), households=households)
+    best = best_with_households(problem, integral=customers < 100)
+    for parts in (1, 5) if customers > 100 else (1,):
+        found = allocate(problem, parts)
+        assert np.bincount(households[(found.choices >= 0).any(axis=1)]).max() == 1
+        assert checked_value(problem, found.choices) >= 0.999 * best
+        assert found.bound >= best - 1e-6
+        assert customers < 100 or found.bound <= 1.001 * best
 
 
 def test_limits_hold_when_the_sample_is_nothing_like_the_rest():

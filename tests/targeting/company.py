@@ -23,6 +23,8 @@ EVERY_RULE = [
     "in the lasting holdout",
     "a control of an earlier campaign",
 ]
+CAMPAIGN_RULES = ["outside the audience", "suppressed"]
+IN_ORDER = [EVERY_RULE[0], CAMPAIGN_RULES[0], *EVERY_RULE[1:6], CAMPAIGN_RULES[1], *EVERY_RULE[6:]]
 # The product is not for these, so on a date they get no score.
 OUTSIDE_AUDIENCE = EVERY_RULE[:3]
 
@@ -71,10 +73,22 @@ class Planted:
     @property
     def furthest(self):
         """By id, the rule that closes their last open channel."""
-        order = self.rules.rule.map({name: at for at, name in enumerate(EVERY_RULE)}).fillna(len(EVERY_RULE))
+        order = self.rules.rule.map({name: at for at, name in enumerate(IN_ORDER)}).fillna(len(IN_ORDER))
         return (
             self.rules.assign(order=order).sort_values("order").drop_duplicates("id", keep="last").set_index("id").rule
         )
+
+    def with_campaign_rules(self):
+        """July gains an audience, which names a feature, and a list to suppress."""
+        folder, people, rules = self.workspace.path, everyone(), self.rules.copy()
+        complaints = people.id[::9]
+        save(complaints.to_frame("who"), folder / "complaints.csv")
+        suppress = [{"path": "complaints.csv", "id": "who"}]
+        edit_yaml(folder / "campaigns" / "july.yaml", audience="interest > -1.2", suppress=suppress)
+        for name, ids in zip(CAMPAIGN_RULES, (people.id[people.interest <= -1.2], complaints), strict=True):
+            is_earlier = rules.rule.isin(IN_ORDER[: IN_ORDER.index(name)])
+            rules.loc[rules.id.isin(ids) & ~is_earlier, "rule"] = name
+        return Planted(self.workspace, rules)
 
     def source(self, kind):
         """The same customers, as a command takes them."""

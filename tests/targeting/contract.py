@@ -2,10 +2,10 @@
 
 import pandas as pd
 
+from tests.support import edit_yaml
 from tests.targeting.company import DAY, OUTSIDE_AUDIENCE
 
 WAYS = [(command, kind) for command in ("score", "list", "campaign") for kind in ("date", "file", "scores")]
-WAYS.remove(("campaign", "file"))
 
 
 def pairs(rows):
@@ -51,7 +51,11 @@ def check_list(planted, kind):
 
 
 def check_campaign(planted, kind):
-    result = planted.workspace.campaign("july", **planted.source(kind))
+    source = planted.source(kind)
+    if table := source.pop("table", None):
+        edit_yaml(planted.workspace.path / "campaigns" / "july.yaml", table=table.name)
+    planted = planted.with_campaign_rules()
+    result = planted.workspace.campaign("july", **source)
     sent = pd.concat(map(pd.read_csv, result.lists))
     assert pairs(sent) <= pairs(planted.permitted)
     assert sorted(sent.id) == sorted(set(planted.permitted.id))

@@ -8,12 +8,12 @@ from propensity.campaign import partitions
 from propensity.targeting.rules import RULES
 from tests.support import edit_product, edit_yaml
 from tests.targeting import contract
-from tests.targeting.company import DAY, EVERY_RULE, plant
+from tests.targeting.company import CAMPAIGN_RULES, DAY, EVERY_RULE, plant
 
 
 def test_the_company_has_every_rule_that_is_worked_out_and_each_stops_someone(planted):
     worked_out = {rule.name for rule in RULES if rule.find} - {"already responded"}  # only a labelled table shows that
-    assert worked_out <= set(EVERY_RULE)
+    assert worked_out <= {*EVERY_RULE, *CAMPAIGN_RULES}
     assert set(planted.rules.rule.dropna()) == set(EVERY_RULE)
     assert planted.permitted.id.nunique() > 400
 

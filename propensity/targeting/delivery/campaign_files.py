@@ -109,20 +109,19 @@ def write_send_files(folder: Path, record: CampaignRecord) -> list[str]:
             wanted = ~is_control & (in_channel == channel if channel else in_channel.is_null())
             path = folder / f"{channel_file(channel)}.{spec.format}"
             if sender := export_for(spec, channel):
-                rows = _listed(folder, wanted, ids, details)
+                rows = _listed(folder, record, wanted, details)
                 files += write_for_sender(rows, sender, path, ids, f"campaigns/{record.campaign}.yaml: export")
             else:
-                export(_listed(folder, wanted, ids, _kept(details, spec.keep)), path, ids)
+                export(_listed(folder, record, wanted, _kept(details, spec.keep)), path, ids)
                 files.append(path.name)
-    export(_listed(folder, is_control, ids), folder / f"control/held_out.{spec.format}", ids)
+    export(_listed(folder, record, is_control), folder / f"control/held_out.{spec.format}", ids)
     return files
 
 
 def whole_list(folder: Path, record: CampaignRecord) -> Iterator[pa.Table]:
     """What `list --commit` sends, in every channel, with the columns of any other list."""
     with _details_by_offer(folder) as details:
-        for rows in _listed(folder, pc.field("arm") != "control", record.customer_id, details):
-            yield rows.set_column(rows.column_names.index("expected_value"), "selected", pa.repeat(True, len(rows)))
+        yield from _listed(folder, record, pc.field("arm") != "control", details)
 
 
 @contextmanager
@@ -152,21 +151,28 @@ def _kept(details: pa.Table | None, keep: Sequence[str]) -> pa.Table | None:
 
 
 def _listed(
-    folder: Path, wanted: pc.Expression, ids: Sequence[str], details: pa.Table | None = None
+    folder: Path, record: CampaignRecord, wanted: pc.Expression, details: pa.Table | None = None
 ) -> Iterator[pa.Table]:
-    def in_order() -> Iterator[pa.Table]:
-        with pq.ParquetFile(folder / ASSIGNMENTS, read_dictionary=["product", "channel"]) as file:
-            is_standing = pc.field("withdrawn").is_null() if "withdrawn" in file.schema_arrow.names else pc.scalar(True)
-            first = 0
-            for batch in file.iter_batches(BATCH_ROWS) if file.metadata.num_rows else [file.read()]:
-                places = pa.arange(first, first := first + len(batch))
-                rows = pa.table(batch).append_column("place", places).filter(wanted & is_standing)
-                columns = id_columns(rows["customer"], ids)
-                columns |= {name: rows[name] for name in (*LIST_COLUMNS, "uplift") if name in rows.column_names}
-                if details is not None and details.num_columns:
-                    start = first - len(batch)
-                    chosen = details.slice(start, len(batch)).take(rows["place"].to_numpy() - start)
-                    columns |= dict(zip(chosen.column_names, chosen.columns, strict=True))
-                yield pa.table(columns)
+    return numbered(_as_listed(record, offers, customers) for offers, customers in _offers(folder, wanted, details))
 
-    return numbered(in_order())
+
+def _offers(folder: Path, wanted: pc.Expression, details: pa.Table | None) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """Batches of the wanted offers that stand, each with its customers' details."""
+    with pq.ParquetFile(folder / ASSIGNMENTS, read_dictionary=["product", "channel"]) as file:
+        if "withdrawn" in file.schema_arrow.names:
+            wanted &= pc.field("withdrawn").is_null()
+        first = 0
+        for batch in file.iter_batches(BATCH_ROWS) if file.metadata.num_rows else [file.read()]:
+            offers = pa.table(batch).append_column("place", pa.arange(0, len(batch))).filter(wanted)
+            yield offers, pa.table({}) if details is None else details.slice(first, len(batch)).take(offers["place"])
+            first += len(batch)
+
+
+def _as_listed(record: CampaignRecord, offers: pa.Table, details: pa.Table) -> pa.Table:
+    columns = id_columns(offers["customer"], record.customer_id)
+    for name in filter(offers.column_names.__contains__, (*LIST_COLUMNS, "uplift")):
+        if name == "expected_value" and record.list_cutoff:  # a list needs no margin, so it may have no value
+            columns["selected"] = pa.repeat(True, len(offers))
+        else:
+            columns[name] = offers[name]
+    return pa.table(columns | dict(zip(details.column_names, details.columns, strict=True)))
