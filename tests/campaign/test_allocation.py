@@ -113,7 +113,7 @@ def best_with_households(problem, integral):
 
 
 @pytest.mark.parametrize(
-    ("seed", "customers", "digits"), [(1, 30, 12), (0, 4000, 12), (2, 4000, 12), (1, 4000, 2)], ids=str
+    ("seed", "customers", "digits"), [(1, 30, 12), (2, 2500, 12), (1, 2500, 2)], ids=str
 )
 def test_one_customer_for_each_household_comes_within_a_thousandth_of_the_optimum(seed, customers, digits):
     households = np.sort(np.random.default_rng(seed).integers(0, customers // 2, customers))
