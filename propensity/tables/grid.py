@@ -19,7 +19,7 @@ TAIL_ROWS = 100
 _TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt", "итого", "всего")
 _ADDRESS_OR_PHONE = re.compile(r"[^@\s]+@[^@\s]+\.[^\W\d]{2,}|'?\+\d[\d ().-]{7,}")
 # Exports put an apostrophe before a sign or a long number, so that a spreadsheet leaves it alone.
-_GUARDED_NUMBER = r"^\s*'([+-]\d[\d ().,/-]*|[\d(][\d ().,/-]{4,})$"
+_GUARDED_NUMBER = r"^'([+-]\d[\d ().,/-]*|[\d(][\d ().,/-]{4,})$"
 _PHONE_COLUMN = re.compile(r"phone|mobil|tel|sms|тел", re.IGNORECASE)
 
 
@@ -50,7 +50,7 @@ class Header:
         self.names = list(self._positions)
         self.distinct_names = [name for name, positions in self._positions.items() if len(positions) == 1]
         self._first_rows = [row for row in first_rows if len(row) == self.width]
-        self._may_be_guarded: dict[str, bool] = {}
+        self._is_untidy: dict[str, bool] = {}
 
     def refuse_values(self) -> None:
         values = [name for name in self.names if _ADDRESS_OR_PHONE.fullmatch(name)]
@@ -66,18 +66,18 @@ class Header:
             cells, *copies = map(column_at, self._positions[name])
             if not all(copy.equals(cells) for copy in copies):
                 raise repeated_column(self._where, name)
-            if cells.type == pa.string() and self._is_searched(name):
-                cells = pc.replace_substring_regex(cells, _GUARDED_NUMBER, r"\1")
+            if cells.type == pa.string() and self._needs_tidying(name):
+                cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), _GUARDED_NUMBER, r"\1")
             columns.append(cells)
         return pa.table(columns, list(names))
 
-    def _is_searched(self, name: str) -> bool:
-        """Searching every cell for an apostrophe would slow a wide file down, so the first rows say where to look."""
-        if name not in self._may_be_guarded:
-            cells = filled_cells([row[self._positions[name][0]] for row in self._first_rows])
-            has_marks = any(cell.startswith(("'", "+")) for cell in cells)
-            self._may_be_guarded[name] = has_marks or not cells or bool(_PHONE_COLUMN.search(name))
-        return self._may_be_guarded[name]
+    def _needs_tidying(self, name: str) -> bool:
+        """Searching every cell for padding and apostrophes would slow a wide file, so the first rows say where to look."""
+        if name not in self._is_untidy:
+            cells = [text for row in self._first_rows if (text := str(row[self._positions[name][0]]))]
+            has_marks = any(cell.startswith(("'", "+", " ")) or cell.endswith(" ") for cell in cells)
+            self._is_untidy[name] = has_marks or not cells or bool(_PHONE_COLUMN.search(name))
+        return self._is_untidy[name]
 
 
 def footer_length(tail: Sequence[Row], width: int) -> int:

@@ -217,3 +217,7 @@ def test_the_sheet_that_has_the_columns_is_read(tmp_path):
 def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, name, content, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, content, name)
+
+
+def test_a_space_after_the_separator_is_no_part_of_a_cell(tmp_path):
+    assert reader_of(tmp_path, "id, name\n1, Ann\n").table.read()["name"].to_pylist() == ["Ann"]
