@@ -141,6 +141,8 @@ class DelimitedFile(Table):
                 last = rows
         except (pa.ArrowInvalid, UnicodeError) as error:
             raise self._first_fault(error) from None
+        except OSError:
+            raise InputError(f"{self.name}: cannot be read to its end. Copy or download it again.") from None
         self._refuse_misfits(misfits)
         self._refuse_unclosed_quote(last)
         if (misfits or self._may_end_in_footer(last)) and self._footer:

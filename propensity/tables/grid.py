@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -31,9 +32,26 @@ def header_position(rows: Sequence[Row]) -> int:
     """Which of the first rows holds the names: titles and notes above it fill few cells."""
     filled = [len(filled_cells(row)) for row in rows]
     widest = max(filled)
+    if widest == 1:
+        return _header_of_list(rows)
     # One empty name is allowed for: pandas and R leave the row numbers unnamed.
     enough = max(min(widest, 2), widest - 1 if widest < 5 else 0.7 * widest)
     return next(position for position, count in enumerate(filled) if count >= enough)
+
+
+def _header_of_list(rows: Sequence[Row]) -> int:
+    """One column: its name is the line above the ids, if all that comes before reads as a title."""
+    lines = [(position, cells[0]) for position, row in enumerate(rows) if (cells := filled_cells(row))]
+    words = list(takewhile(lambda line: " " in line[1] or not re.search(r"[\d@]", line[1]), lines))
+    if not 1 < len(words) < len(lines):
+        return lines[0][0]
+    (above, title), (position, _) = words[-2:]
+    is_set_apart = above < position - 1 or ":" in title or title.startswith("#")
+    return (
+        position
+        if is_set_apart and all(" " in text for _, text in words[:-1]) and "@" not in words[-1][1]
+        else lines[0][0]
+    )
 
 
 class Header:
@@ -82,12 +100,13 @@ class Header:
 
 def footer_length(tail: Sequence[Row], width: int) -> int:
     """How many of a table's last rows, empty ones included, are sums or a report's remarks."""
-    for start in range(max(len(tail) - MOST_FOOTER_ROWS, 0), len(tail)):
-        rows = [row for row in tail[start:] if filled_cells(row)]
-        if not filled_cells(tail[start]):
+    filled = [at for at, row in enumerate(tail) if any(str(cell).strip() for cell in row)]
+    for count, start in enumerate(filled):
+        if start < len(tail) - MOST_FOOTER_ROWS:
             continue
-        data = [row for row in tail[:start] if filled_cells(row)]
-        is_set_apart = start > 0 and not filled_cells(tail[start - 1])
+        data = [tail[at] for at in filled[:count]]
+        rows = [tail[at] for at in filled[count:]]
+        is_set_apart = start > 0 and start - 1 not in filled
         if all(_is_total(row, width) or _is_remark(row, width, data, is_set_apart) for row in rows):
             return len(tail) - start
     return 0

@@ -141,7 +141,8 @@ def test_arrow_holds_nothing_of_pythons_once_a_file_is_refused(tmp_path, monkeyp
     monkeypatch.setattr(delimited, "_lend", lambda value, loans: lent.append(weakref.ref(value)) or lend(value, loans))
     with pytest.raises(InputError, match="has 2 values") as refusal:
         read(tmp_path, as_csv([*PEOPLE * 2, *[["K99", 3]] * short_lines, *PEOPLE]).encode(encoding))
-    assert refusal.value and lent
+    assert refusal.traceback  # which is still held when a command exits
+    assert lent
     assert [reference() for reference in lent] == [None] * len(lent)
 
 
@@ -221,3 +222,9 @@ def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, name, content, 
 
 def test_a_space_after_the_separator_is_no_part_of_a_cell(tmp_path):
     assert reader_of(tmp_path, "id, name\n1, Ann\n").table.read()["name"].to_pylist() == ["Ann"]
+
+
+def test_a_list_of_one_column_may_have_a_title(tmp_path):
+    assert read(tmp_path, "People who left\nAs of 1 July\n\nid\nann@x.org\nbo@x.org\n") == {
+        "id": ["ann@x.org", "bo@x.org"]
+    }
