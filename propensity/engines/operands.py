@@ -6,8 +6,9 @@ values, whose type is only a guess, fits any rule.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
+from typing import Any
 
 import pyarrow as pa
 import sqlglot
@@ -25,7 +26,7 @@ Kind = str | None
 _WORDS = {TEXT: "text", FLAG: "yes or no", DATE: "a date", TIME: "a date", INTERVAL: "a length of time"}
 _WORDS |= dict.fromkeys(NUMBERS, "a number")
 # What a quoted value must look like to be read as another kind.
-_SPELLINGS = {FLAG: r"t|f|true|false|y|n|yes|no|1|0", DATE: r"\d+[-/]\d+[-/]\d.*", INTERVAL: r".*\d.*"}
+_SPELLINGS = {FLAG: r"t|f|true|false|y|n|yes|no|1|0", DATE: r"\d+[-/]\d+[-/]\d.*|-?infinity|epoch", INTERVAL: r".*\d.*"}
 _SPELLINGS |= {TIME: _SPELLINGS[DATE], **dict.fromkeys(NUMBERS, r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")}
 
 # The kind of each function's result, and of its operands by sqlglot's names for them.
@@ -51,6 +52,7 @@ _SIGNATURES: dict[str, tuple[Kind, dict[str, str]]] = {
     }.items()
     for name in names.split()
 }
+_DATE_PARTS = exp.Extract | exp.Year | exp.Quarter | exp.Month | exp.Day | exp.Hour
 _COMPARISONS = exp.EQ | exp.NEQ | exp.GT | exp.GTE | exp.LT | exp.LTE | exp.NullSafeEQ | exp.NullSafeNEQ
 
 
@@ -90,7 +92,7 @@ def stored_kind(stored: pa.DataType) -> Kind:
 def _named_kind(named: exp.DataType) -> Kind:
     if named.is_type("bit"):
         return None
-    groups = {
+    groups: dict[str, Collection[Any]] = {
         INTEGER: exp.DataType.INTEGER_TYPES,
         REAL: ["float"],
         DOUBLE: ["double"],
@@ -127,6 +129,15 @@ class Operands:
             text, pattern = self.convert(node.this, TEXT), node.args["format"]
             parsed = fill("TRY_STRPTIME($x, $pattern)", TIME, x=text, pattern=pattern)
             return self._checked(text, parsed, f"a date written as {pattern.name}")
+        if isinstance(node, _DATE_PARTS) and kind_of(value := node.args.get("expression") or node.this) == INTERVAL:
+            part = node.name.lower() if isinstance(node, exp.Extract) else node.key
+            if part == "epoch":
+                return fill("EXTRACT(epoch FROM CAST('1970-01-01' AS TIMESTAMP) + $x)", DOUBLE, x=value)
+            extract = exp.Extract(this=exp.var(part), expression=value)
+            extract.meta.update(node.meta, kind=INTEGER)
+            return extract
+        if isinstance(node, exp.TimeToStr) and node.this.is_string and not node.args["format"].is_string:
+            return self.settle(exp.TimeToStr(this=node.args["format"], format=node.this))  # DuckDB takes either order
         if isinstance(node, exp.Add | exp.Sub) and {DATE, TIME} & set(map(kind_of, node.iter_expressions())):
             return self._date_arithmetic(node)
         if isinstance(node, exp.Add | exp.Sub | exp.Mul | exp.Div | exp.IntDiv | exp.Mod):
@@ -265,7 +276,8 @@ class Operands:
             return fill(f"CAST(NULL AS {target})", kind, x=node) if may_fail else self._refused(node, kind)
         value = "$x"
         if kind == INTEGER:  # DuckDB rounds, where Spark would cut off
-            rounded = {DECIMAL: "ROUND($x)", TEXT: f"ROUND(TRY_CAST($x AS {DECIMAL}))"}
+            exact = f"TRY_CAST(CAST($x AS VARCHAR) AS {target})"  # which also reads 0x1F
+            rounded = {DECIMAL: "ROUND($x)", TEXT: f"COALESCE({exact}, ROUND(TRY_CAST($x AS {DECIMAL})))"}
             value = (rounded | dict.fromkeys((REAL, DOUBLE), "ROUND_EVEN($x, 0)")).get(str(given), value)
         elif kind == TEXT and given == DOUBLE:
             value = "CAST($x AS DOUBLE)"  # which tells the translation for Spark how to write it

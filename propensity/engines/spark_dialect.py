@@ -103,6 +103,19 @@ def _cast(node: exp.Cast) -> str | None:
     return f"IF(ABS({number}) >= 1e-4 AND ABS({number}) < 1e16, {digits}, CAST({number} AS STRING))"
 
 
+def _try_cast(node: exp.TryCast) -> str | None:
+    """DuckDB reads 0x1F as a whole number, which is how a rule draws a sample from an md5."""
+    if not (
+        node.is_type(*exp.DataType.INTEGER_TYPES)
+        and isinstance(node.this, exp.Cast)
+        and node.this.is_type(*exp.DataType.TEXT_TYPES)
+    ):
+        return None
+    text = _sql(node.this)
+    digits = f"IF({text} RLIKE '^0[xX][0-9a-fA-F]{{1,16}}$', CONV(SUBSTRING({text}, 3), 16, 10), {text})"
+    return f"TRY_CAST({digits} AS {node.to.sql('spark')})"
+
+
 def _date_diff(node: exp.DateDiff) -> str:
     """DuckDB counts the boundaries that are crossed, and Spark the whole units that have passed."""
     unit, start, end = _unit(node.text("unit")), _sql(node.expression), _sql(node.this)
@@ -246,6 +259,7 @@ _TRANSLATIONS: dict[type[exp.Expr], Callable[[Any], str | None]] = {
     exp.Anonymous: _unknown_to_sqlglot,
     exp.Log: _log,
     exp.Cast: _cast,
+    exp.TryCast: _try_cast,
     exp.DateDiff: _date_diff,
     exp.DateTrunc: _date_trunc,
     exp.TimestampTrunc: _date_trunc,

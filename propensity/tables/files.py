@@ -11,7 +11,7 @@ import pyarrow as pa
 from propensity.specs.errors import InputError, suggestion
 from propensity.specs.source import Place
 from propensity.tables import lakes
-from propensity.tables.delta import DeltaEntry, DeltaFile, live_files
+from propensity.tables.delta import LOG_FOLDER, DeltaEntry, DeltaFile, live_files
 from propensity.tables.formats import PARQUET_SUFFIXES, TABLE_SUFFIXES, open_file
 from propensity.tables.overlap import group_exports
 from propensity.tables.table import Table
@@ -85,7 +85,7 @@ def data_files(path: str, root: Path) -> list[DataFile]:
             lakes.refuse_unread_part(file, file_label(file, root))
     if files:
         return files
-    if tables or (full / lakes.LOG_FOLDER).is_dir():
+    if tables or (full / LOG_FOLDER).is_dir():
         raise InputError(f"{path}: the Delta table has no rows there. Check the path, and the job that fills it.")
     if full.is_dir():
         raise InputError(f"{path}: this folder holds no CSV, xlsx or Parquet file. Check the path.")
