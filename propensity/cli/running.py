@@ -73,7 +73,9 @@ def run(
     try:
         # Whatever a library prints must not end up inside the JSON.
         with journal() as published, _progress() as progress, redirect_stdout(sys.stderr):
-            result = call(Workspace(Path(root, folder or ""), progress))
+            workspace = Workspace(Path(root, folder or ""), progress)
+            result = call(workspace)
+            _finish_interrupted(workspace.path)
     except InputError as error:
         _fail(str(error), 75 if isinstance(error, LateDataError) else 2, as_json)
     except OSError as error:
@@ -88,6 +90,14 @@ def run(
     else:
         show(result)
     return result
+
+
+def _finish_interrupted(root: Path) -> None:
+    if (root / "models").is_dir():  # commands that need no workspace are spared the import
+        from propensity.tracking.runs import finish_interrupted
+
+        for note in finish_interrupted(root):
+            print(note, file=sys.stderr)
 
 
 def _what_was_done(published: list[Path]) -> str:

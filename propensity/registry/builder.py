@@ -20,7 +20,7 @@ from propensity.registry.results import ProductBuild
 from propensity.specs.errors import InputError
 from propensity.specs.product import Product
 from propensity.store.models import Versions
-from propensity.tracking.runs import track
+from propensity.tracking.runs import is_behind, track
 from propensity.warehouse.logs import day_date
 from propensity.warehouse.warehouse import Warehouse
 
@@ -186,9 +186,10 @@ class Builder:
         build.warnings = list(summary.warnings)
         build.roc_auc = summary.held_out.roc_auc if summary.held_out else None
         build.report = self._layout.reports / name / "index.html"
-        if new and self._can_track:
+        if self._can_track and (new or is_behind(self._layout, name)):
             self._progress(f"{name}: recording in MLflow")
-            trouble = track(self._layout, name, new.number)
-            build.warnings += trouble
-            self._can_track = not trouble  # fifty products should not each wait for a dead server
+            notes = track(self._layout, name, new.number if new else None)
+            build.warnings += notes
+            # Fifty products should not each wait for a dead server.
+            self._can_track = not (notes and is_behind(self._layout, name))
         return build

@@ -112,9 +112,7 @@ def best_with_households(problem, integral):
     return -linprog(objective, matrix, upper, method="highs-ipm").fun
 
 
-@pytest.mark.parametrize(
-    ("seed", "customers", "digits"), [(1, 30, 12), (2, 2500, 12), (1, 2500, 2)], ids=str
-)
+@pytest.mark.parametrize(("seed", "customers", "digits"), [(1, 30, 12), (2, 2500, 12), (1, 2500, 2)], ids=str)
 def test_one_customer_for_each_household_comes_within_a_thousandth_of_the_optimum(seed, customers, digits):
     households = np.sort(np.random.default_rng(seed).integers(0, customers // 2, customers))
     problem = replace(random_problem(seed, customers, digits=digits, binding=True), households=households)
