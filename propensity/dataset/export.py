@@ -48,12 +48,15 @@ def export_from_table(warehouse: Warehouse, name: str, product: Product, output:
         "label": rows["label"].cast(pa.int8()),
         "split": pa.array(SPLIT_NAMES).take(rows["split"]),
     }
+    if "weight" in rows.column_names:
+        columns["weight"] = rows["weight"]
+    reserved = {*RESERVED, *columns}
     for feature, kind in table.kinds.items():
         cells = table.features[feature]
         if kind == "date":  # the date itself, as in the source, and not its age
             days = pa.compute.subtract(rows["day"], cells) if spec.date else cells
             cells = days.cast(pa.int32()).cast(pa.date32())
         if feature != table.roles.channel:
-            columns[f"table.{feature}" if feature.lower() in RESERVED else feature] = codes.plain(cells)
+            columns[f"table.{feature}" if feature.lower() in reserved else feature] = codes.plain(cells)
     output.write([pa.table(columns)], table.ids.column_names)
     return TrainingTable(output.path, name, len(rows), split.summary(), {"rows": table.counts}, {}, table.notes)

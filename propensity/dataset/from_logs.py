@@ -102,7 +102,7 @@ class LogDatasets:
         exposed = (
             Exposed(relation, True) if product.objective == "uplift" else weigh_by_inclusion(warehouse, name, relation)
         )
-        rows = assign_splits(engine, exposed.relation, product.split, where, True, labels.last_window_day)
+        rows = assign_splits(engine, exposed.relation, product.split, where, True, "closes")
         engine.drop(exposed.relation)
         days = days_of(engine, rows.relation)
         feature_sources = warehouse.shared_feature_sources | warehouse.product_feature_sources(name, product)
@@ -328,7 +328,7 @@ class LogDatasets:
         drawn, (sample, cells, days) = self._drawn[key], self.cells(key)
         labelled, channel = drawn.labelled, CHANNEL if CHANNEL in cells.column_names else None
         reader = TypedReader(MemoryTable("The feature tables", cells), timezone=self._warehouse.company.timezone)
-        features, kinds, dropped = typed_features(reader, cells, channel, days.cast(pa.float32()))
+        features, kinds, dropped = typed_features(reader, cells, channel, days.cast(pa.float32()), sample.customers)
         query, aliases = self._with_features(labelled, str(drawn.audience))
         rows = in_order(self._engine.fetch(query), ["day", "customer"])
         watched, origin = self._named(rows, labelled, aliases), codes.flat(rows["day"]).cast(pa.float32())
@@ -399,7 +399,7 @@ class LogDatasets:
         parts = "".join(f", {sql.key_part('customer', at, len(ids))} AS id{at}" for at in range(len(ids)))
         for days in np.split(by_day[:, 0], np.flatnonzero(np.diff(chunks)) + 1):
             between = f"day BETWEEN {days[0]} AND {days[-1]}" if len(days) else "FALSE"
-            place = "ROW_NUMBER() OVER (ORDER BY day, customer) - 1 AS place"
+            place = "ROW_NUMBER() OVER (ORDER BY day, customer, within) - 1 AS place"
             rows = f"SELECT *{parts}, {place} FROM {labelled.rows.relation} WHERE {between}"
             spine = Spine(engine.keep("spine", rows), days.tolist())
             features, known = fetch_features(engine, feature_sources, spine, labelled.features.values())

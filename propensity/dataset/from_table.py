@@ -140,11 +140,7 @@ def contact_days(
 
 
 def typed_features(
-    reader: TypedReader,
-    cells: pa.Table,
-    channel: str | None,
-    days: pa.Array | None,
-    customers: NDArray[Any] | None = None,
+    reader: TypedReader, cells: pa.Table, channel: str | None, days: pa.Array | None, customers: NDArray[Any] | None
 ) -> tuple[pa.Table, dict[str, Kind], dict[str, str]]:
     """The features, their kinds, and why the other columns cannot be features. `customers` tells whose each row is."""
     columns, kinds, dropped = _typed_columns(reader, cells, channel, days, customers)

@@ -27,7 +27,6 @@ class Labels:
 
     # customer, day, channel, label, closes (its window's last day) and within (tells one customer's rows apart)
     relation: str
-    last_window_day: str  # SQL on that relation, counted from the row's day
     reconciliation: dict[str, dict[str, int]]
     repeat_share: float
     through: int  # the last day whose purchases count
@@ -135,7 +134,7 @@ def label_rows(
     }
     repeats = repeat_share(purchases, sales)
     engine.drop(sales, funnel.relation)
-    return Labels(labelled, "closes - day" if windows.differ else windows.last_day, reconciliation, repeats, through)
+    return Labels(labelled, reconciliation, repeats, through)
 
 
 def _match_sales(engine: Engine, rows: str, sales: str, windows: Windows) -> tuple[str, int, dict[str, int]]:

@@ -38,12 +38,10 @@ class SplitRows:
         }
 
 
-def assign_splits(
-    engine: Engine, rows: str, spec: Split, where: str, dated: bool, last_window_day: str = "0"
-) -> SplitRows:
+def assign_splits(engine: Engine, rows: str, spec: Split, where: str, dated: bool, closes: str = "day") -> SplitRows:
     """`rows` has customer, label and, if `dated`, day. A row whose window reaches the first OOT day is unused.
 
-    `last_window_day` is SQL, counted from the row's day.
+    `closes` is the column with each window's last day.
     """
     by_customer = f"CASE WHEN {drawn_below('customer', 'test', spec.test_size)} THEN {TEST} ELSE {TRAIN} END"
 
@@ -59,7 +57,7 @@ def assign_splits(
         return split_by(by_customer)
     held_out = drawn_below("customer", "oot", spec.oot_size)
     on_oot_days = f"day IN ({', '.join(map(str, oot_days))})" if spec.oot_dates else f"day >= {oot_days[0]}"
-    too_late = f"day + {last_window_day} >= {min(oot_days)}" + (f" OR {held_out}" if spec.oot_size < 1 else "")
+    too_late = f"{closes} >= {min(oot_days)}" + (f" OR {held_out}" if spec.oot_size < 1 else "")
     split = split_by(
         f"CASE WHEN {on_oot_days} AND {held_out} THEN {OOT} WHEN {too_late} THEN {UNUSED} ELSE {by_customer} END"
     )

@@ -96,14 +96,20 @@ def _table_outcomes(cut_model: CutModel, product: Product, population: BatchRead
     if not spec or not target or spec.other_products or (cut_model.model.channel and not population.has_channels):
         return None
 
+    weight = population.reader.table.lookup(spec.weight) if spec.weight else None
+
     def outcomes(number: int, batch: Batch) -> pa.Table:
         labels = is_response(batch.cells[target], spec.positive)
-        return pa.table({"label": labels, "probability": predict(cut_model, batch).probabilities[0]})
+        weights = population.reader.numbers(weight, batch.cells[weight]) if weight else np.ones(len(labels))
+        return pa.table({"label": labels, "weight": weights, "probability": predict(cut_model, batch).probabilities[0]})
 
-    rows = pa.concat_tables(population.map(outcomes, [target])).drop_null()
+    rows = pa.concat_tables(population.map(outcomes, [target, *filter(None, [weight])])).drop_null()
     ones = np.ones(len(rows))
     numbers = np.arange(len(rows))
-    sample = Sample(rows["label"].to_numpy(), ones, np.zeros(len(rows), np.int8), numbers.astype(float), numbers, ones)
+    weights = rows["weight"].to_numpy().astype(float)
+    sample = Sample(
+        rows["label"].to_numpy(), weights, np.zeros(len(rows), np.int8), numbers.astype(float), numbers, ones
+    )
     return LiveRows(rows["probability"].to_numpy(), sample, None)
 
 

@@ -69,7 +69,7 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage) -> 
     stability = check_stability(dataset, product.selection.keep)
     all_rows = fit_encoding(dataset, sample.folds(5), stability.trends)
     suspects = check_leaks(dataset, all_rows, product)
-    dropped = stability.dropped | unusable(all_rows, dataset.features, channel)
+    dropped = stability.dropped | unusable(all_rows, channel)
     training = dataset.part(in_train, without=dropped)
     outside_train = dataset.part(~in_train, without=dropped)
     folds = train_sample.folds(3 if responders > PLENTY else 5)

@@ -1,11 +1,8 @@
 """The fast stage: a quick CatBoost model, and the features that it cannot do without."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.special import rel_entr
 
@@ -13,8 +10,7 @@ from propensity.dataset.sample import Sample
 from propensity.evaluation.limits import FEWEST_IN_A_GROUP
 from propensity.evaluation.ranking import Floats, expit, log_losses
 from propensity.model.ensemble import UNITS, Ensemble
-from propensity.model.features import Bins, Feature, spans
-from propensity.tables import codes
+from propensity.model.features import Bins, spans
 from propensity.training.boosters import catboost_settings, fit_catboost
 from propensity.training.encoding import Encoded
 
@@ -26,7 +22,6 @@ SHUFFLES = 3
 # Up to this many features, one is dropped only if it does harm or nothing: pruning a short list gains no time.
 ROOM_FOR_DOUBT = 25
 OVERLOOKED_Z = 5.0
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|phone|msisdn|mobile|tel|row|index|number|no)($|[\W_]))|[a-z]I[Dd]$")
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,7 @@ class Selected:
     dropped: dict[str, str]
 
 
-def unusable(encoded: Encoded, table: pa.Table, channel: str | None) -> dict[str, str]:
+def unusable(encoded: Encoded, channel: str | None) -> dict[str, str]:
     """Features that no model could learn from, and why."""
     span_of = spans(encoded.features)
     reasons = {}
@@ -46,25 +41,12 @@ def unusable(encoded: Encoded, table: pa.Table, channel: str | None) -> dict[str
         bins = encoded.bins[span_of[feature.name]]
         if feature.name == channel:
             continue
-        if _is_identifier(feature, table[feature.name]):
-            reasons[feature.name] = "it looks like an id: nearly every row has its own value"
-        elif feature.rare_share and not feature.levels:
+        if feature.rare_share and not feature.levels:
             reasons[feature.name] = f"none of its values is shared by {FEWEST_IN_A_GROUP} customers"
         elif (bins == bins[:, :1]).all():
             is_empty = not feature.levels if feature.kind == "category" else not bins.any()
             reasons[feature.name] = "it is empty" if is_empty else "it has one value"
     return reasons
-
-
-def _is_identifier(feature: Feature, cells: pa.ChunkedArray) -> bool:
-    filled = len(cells) - cells.null_count
-    if feature.kind == "category":
-        return feature.rare_share > 0 and pc.count_distinct(codes.code_keys(cells)).as_py() > max(0.9 * filled, 100)
-    if not filled or not _ID_NAME.search(feature.name) or not pc.all(pc.equal(pc.floor(cells), cells)).as_py():
-        return False
-    # A long id is rounded as a float32, so many of them can look alike.
-    is_long = pc.min(cells).as_py() > 2**24
-    return bool(is_long or pc.count_distinct(codes.flat(cells)).as_py() > max(0.9 * filled, 100))
 
 
 def select_features(encoded: Encoded, sample: Sample, channel: str | None, top: int | None, seed: int) -> Selected:

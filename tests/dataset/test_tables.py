@@ -52,6 +52,9 @@ def test_weights_that_differ_by_segment_give_the_populations_probabilities_cutof
     assert list(scores.probability.groupby(now.north).mean()) == pytest.approx([truth.mean()] * 2, rel=0.15)
     top_lift = truth.nlargest(3000).mean() / truth.mean()
     assert metrics["test"]["top_decile_lift"] == pytest.approx(top_lift, rel=0.2)
+    assert dataset_of(workspace)[0].weight.sum() == past.stands_for.sum()
+    live = workspace.monitor(table=workspace.path / "past.csv").products[0].live
+    assert live["calibration_ratio"] == pytest.approx(1, abs=0.1)
     listed, _ = list_of(workspace, now.drop(columns="y"), lift=2.5)
     assert truth[listed.id.astype(int)].mean() / truth.mean() == pytest.approx(2.5, rel=0.12)
 
