@@ -1,6 +1,5 @@
 """Differences between randomised groups."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -29,25 +28,6 @@ def rate_difference(hits: float, rows: float, control_hits: float, control_rows:
         "uplift_high": rate - base + float(np.hypot(high - rate, base - base_low)),
         "p_value": float(2 * special.ndtr(-abs(rate - base) / error)) if error else 1.0,
     }
-
-
-def mean_difference(values: Floats, control: Floats) -> dict[str, float]:
-    """Welch's interval and test."""
-    from scipy import stats  # slow to import, and only a readout of amounts needs it
-
-    difference = float(values.mean() - control.mean())
-    if not values.var() and not control.var():
-        return {
-            "uplift": difference,
-            "uplift_low": difference,
-            "uplift_high": difference,
-            "p_value": float(not difference),
-        }
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Precision loss")  # SciPy's word for one group whose values are all the same
-        welch = stats.ttest_ind(values, control, equal_var=False)
-    low, high = welch.confidence_interval()
-    return {"uplift": difference, "uplift_low": float(low), "uplift_high": float(high), "p_value": float(welch.pvalue)}
 
 
 def holm(p_values: list[float]) -> list[float]:

@@ -5,7 +5,6 @@ from sklearn import metrics
 
 from propensity.evaluation.cutoffs import CutoffCurve, responders_needed
 from propensity.evaluation.distributions import compare_numbers
-from propensity.evaluation.experiments import mean_difference
 from propensity.evaluation.metrics import measure, wilson
 from propensity.evaluation.ranking import Ranking
 
@@ -55,14 +54,6 @@ def test_samples_are_compared_with_ties_halved_and_gaps_left_out():
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_difference_of_means_with_a_group_that_never_varies():
-    # The standard error is 1, with one degree of freedom, where Student's distribution is Cauchy's.
-    figures = mean_difference(np.array([5.0, 7.0]), np.full(9, 5.0))
-    margin = np.tan(0.475 * np.pi)
-    assert figures == pytest.approx({"uplift": 1, "uplift_low": 1 - margin, "uplift_high": 1 + margin, "p_value": 0.5})
-    assert mean_difference(np.zeros(5), np.zeros(9)) == {"uplift": 0, "uplift_low": 0, "uplift_high": 0, "p_value": 1}
-
-
 def test_wilson_agrees_with_scipy():
     assert wilson(3 / 2000, 2000) == pytest.approx(tuple(binomtest(3, 2000).proportion_ci(method="wilson")))
 
