@@ -37,7 +37,7 @@ def campaign(root: Path, name: str, source: CandidateSource, commit: bool, progr
         remarks = []
         if committed := ledger.committed(name):
             # A schedule that fires twice must neither fail nor record the contacts again.
-            if not (commit and committed.record.was_made_from(spec)):
+            if committed.record.cancellation or not (commit and committed.record.was_made_from(spec)):
                 raise never_overwritten(committed)
             ledger.restore_lists(committed)
             record, remarks = committed.record, ["It was committed already, so nothing was changed."]

@@ -10,6 +10,7 @@ from propensity.specs.loading import validate
 from propensity.specs.product import Cutoff
 from propensity.store.cache import sweep
 from propensity.store.layout import Layout
+from propensity.store.lists import list_origin
 from propensity.store.outputs import Output, default_path
 from propensity.targeting.candidates.on_date import ASSEMBLED_DAYS, DayCandidates
 from propensity.targeting.candidates.source import AnyPath, CandidateSource
@@ -96,7 +97,7 @@ def make_list(
     if asked := {key: value for key, value in rule.items() if value is not None}:
         cutoff = validate(Cutoff, {**asked, "confidence": layout.product_terms(name).cutoff.confidence}, "The cutoff")
     lineup = lineup_for(layout, (name,), source, cutoff)
-    output = Output(layout, path, source.file)
+    output = Output(layout, path, source.file, made_from=list_origin(commit) if commit else "")
     [offering] = lineup.offerings
     if commit is None:
         with Warehouse(layout) as warehouse:

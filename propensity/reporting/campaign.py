@@ -12,6 +12,15 @@ from propensity.store.layout import Layout
 
 
 def campaign_verdict(record: CampaignRecord) -> str:
+    if record.cancellation:
+        return f"Cancelled at {record.cancellation.when}: it was never sent, and counts for nothing."
+    if taken_off := record.outlook.contacts - record.standing_contacts:
+        left = f"{record.standing_contacts:,} offers are left, after {taken_off:,} were withdrawn or erased."
+        return f"{left} The plan was: {_plan_verdict(record)}"
+    return _plan_verdict(record)
+
+
+def _plan_verdict(record: CampaignRecord) -> str:
     outlook = record.outlook
     send = f"Send {outlook.contacts:,} offers to {outlook.customers_contacted:,} of {outlook.customers:,} customers"
     cost = f"for a cost of {outlook.cost:,.2f}"
