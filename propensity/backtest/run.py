@@ -93,7 +93,7 @@ def _replay_all(
 
 def _cut_model(layout: Layout, name: str, product: Product, past: Dataset) -> CutModel:
     """What a first build would have given then."""
-    trained = train(past, product, layout.root, lambda stage: None)
+    trained = train(past, product, layout.root, lambda stage: None, is_reported=False)
     return make_cut_model(name, 0, with_safe_cutoffs(trained.model, None, past), product, layout.company)
 
 

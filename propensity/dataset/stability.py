@@ -61,7 +61,7 @@ def detrended(values: NDArray[Any], days: Any, trend: list[float]) -> NDArray[np
     )
 
 
-def check_stability(dataset: Dataset, keep: list[str]) -> Stability:
+def check_stability(dataset: Dataset, keep: list[str], is_reported: bool = True) -> Stability:
     """Only datasets from logs lose or detrend features, and they go by the whole audience, then and now.
 
     Between the splits, a change in whom we chose to contact would make the best feature look broken.
@@ -78,7 +78,7 @@ def check_stability(dataset: Dataset, keep: list[str]) -> Stability:
         values = _values(dataset.features[name], kind)
         before = values[rows[TRAIN]]
         tests: dict[str, Any] = {"train": SplitStability(filled=float(np.isfinite(before).mean()))}
-        for split in compared:
+        for split in compared if is_reported else []:  # these decide nothing
             tests[SPLIT_NAMES[split]] = _compare(before, values[rows[split]], kind == "category")
         if dataset.audience and OOT in compared and name != dataset.channel:
             trend, fault = _over_time(_values(dataset.audience.features[name], kind), dataset.audience.days, kind)

@@ -79,6 +79,8 @@ def _recalibrate(layout: Layout, checkup: Checkup, progress: Progress) -> Action
         "notes": [*evidence.record.notes, note],
         "profile": _moved_profile(evidence.record.profile, original, levelled),
     }
+    if checkup.live_rows and checkup.live_rows.outcomes_through:  # so that it never scores a day that it has seen
+        changes["outcomes_through"] = checkup.live_rows.outcomes_through
     evidence = replace(evidence, record=evidence.record.model_copy(update=changes))
     new = save_version(versions, model, evidence, champion.history)
     refresh_report(layout, champion.name, progress)

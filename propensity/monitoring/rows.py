@@ -49,6 +49,7 @@ class LiveRows:
     probabilities: Floats
     sample: Sample
     first_day: int | None  # None for the rows of a table
+    outcomes_through: int | None = None  # the last day whose purchases decided a label
 
 
 class CustomersOnDay:
@@ -78,7 +79,8 @@ def score_recent(logs: LogDatasets, cut_model: CutModel) -> LiveRows:
     scored = BatchReader(reader, cut_model.model, [], "date", reads_arms=True).map(
         lambda _, batch: predict(cut_model, batch)
     )
-    return LiveRows(np.concatenate([part.probabilities[0] for part in scored]), sample, int(days.to_numpy().min()))
+    probabilities = np.concatenate([part.probabilities[0] for part in scored])
+    return LiveRows(probabilities, sample, int(days.to_numpy().min()), logs.outcomes_through(cut_model.name))
 
 
 def read_table(

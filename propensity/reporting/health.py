@@ -34,8 +34,11 @@ def _simple_rule(figures: Figures) -> Answer:
     if not rule or not figures.test:
         return None, "No column could serve as one."
     kind = "recency rule" if rule.is_recency else "best single number"
+    named = f'{kind}, "{rule.column}"'
+    if rule.frequency:
+        named = f'recency and frequency rule, "{rule.column}" with "{rule.frequency}"'
     passed = figures.test.roc_auc > rule.roc_auc + NEGLIGIBLE_AUC
-    return passed, f'AUC {figures.test.roc_auc:.2f}, against {rule.roc_auc:.2f} for the {kind}, "{rule.column}".'
+    return passed, f"AUC {figures.test.roc_auc:.2f}, against {rule.roc_auc:.2f} for the {named}."
 
 
 def _overfit(figures: Figures) -> Answer:

@@ -1,6 +1,5 @@
 """What the report shows of how the model works, worked out while the training rows are at hand."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -9,18 +8,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from propensity.dataset.sample import Dataset, Sample
-from propensity.dataset.splits import TEST, TRAIN
 from propensity.evaluation.limits import FEWEST_IN_A_GROUP
-from propensity.evaluation.ranking import Floats, Ranking
+from propensity.evaluation.ranking import Floats
 from propensity.model.features import Bins, Feature, floats, spans
 from propensity.model.model import Model
-from propensity.model.record import Explanation, SimpleRule
+from propensity.model.record import Explanation
 from propensity.training.encoding import Encoded
 
 SHOWN_FEATURES, DETAILED_FEATURES = 12, 8
 DOTS, AVERAGED_ROWS = 300, 4_000
 GROUPS = 10
-_RECENCY = re.compile(r"(?i)recency|days.?(since|ago)|since.?last|last.?(purchase|order|visit)")
 
 
 def _rounded(values: Any) -> list[float | None]:
@@ -149,27 +146,3 @@ def _partial_dependence(
     changed[span] = bins[span][:, donors]
     changed_channels = channels[donors if feature.name == model.channel else rows]
     return float(model.probabilities(changed, changed_channels[None]).mean())
-
-
-def simple_rule(dataset: Dataset, candidates: list[str]) -> SimpleRule | None:
-    """The rule to beat: order by the best recency column, or failing one by the best number. Judged on the test rows."""
-    sample = dataset.sample
-    numbers = [name for name in candidates if dataset.kinds[name] != "category"]
-    recency = [
-        name
-        for name in dataset.kinds
-        if dataset.kinds[name] == "date" or (dataset.kinds[name] == "number" and _RECENCY.search(name))
-    ]
-    train = np.flatnonzero(sample.splits == TRAIN)[:20_000]
-    test = sample.splits == TEST
-    if not (recency or numbers) or min(len(np.unique(sample.labels[rows])) for rows in (train, test)) < 2:
-        return None
-
-    def auc(name: str, rows: Any) -> float:
-        values = np.nan_to_num(floats(dataset.features[name])[rows].astype(float), nan=1e300)  # never is longest ago
-        return Ranking(values, sample.labels[rows], sample.weights[rows]).roc_auc()
-
-    on_train = {name: auc(name, train) for name in recency or numbers}
-    best = max(on_train, key=lambda name: abs(on_train[name] - 0.5))
-    on_test = auc(best, test) if on_train[best] >= 0.5 else 1 - auc(best, test)
-    return SimpleRule(column=best, is_recency=bool(recency), roc_auc=on_test)

@@ -29,12 +29,13 @@ from propensity.training.ablation import ablate
 from propensity.training.calibrate import ScoredRows, carried_over, choose_method, fit_calibration
 from propensity.training.calibrators import Method, methods_to_try
 from propensity.training.encoding import Encoded, fit_encoding
-from propensity.training.explanations import explain, simple_rule
+from propensity.training.explanations import explain
 from propensity.training.leaks import check_leaks
 from propensity.training.next_list import JudgedRows, with_holders_cutoffs, with_latest_cutoffs, with_population
 from propensity.training.periods import at_latest_level, periods_of
 from propensity.training.screening import screen
 from propensity.training.selector import select_features, unusable
+from propensity.training.simple_rule import simple_rule
 from propensity.training.uplift import judge_uplift, with_uplift_cutoffs
 
 FEWEST_TO_TRAIN = 20
@@ -57,7 +58,8 @@ class TrainedModel:
     profile: Profile
 
 
-def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage) -> TrainedModel:
+def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_reported: bool = True) -> TrainedModel:
+    """Unless `is_reported`, the model is the same, but the findings lack what only a report shows."""
     sample = dataset.sample
     channel = dataset.channel
     methods = methods_to_try(product.calibration, workspace, dataset.where)
@@ -66,7 +68,7 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage) -> 
     responders = _check_enough(train_sample, dataset.where)
 
     stage("looking for leaks")
-    stability = check_stability(dataset, product.selection.keep)
+    stability = check_stability(dataset, product.selection.keep, is_reported)
     all_rows = fit_encoding(dataset, sample.folds(5), stability.trends)
     suspects = check_leaks(dataset, all_rows, product)
     dropped = stability.dropped | unusable(all_rows, channel)
@@ -96,7 +98,7 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage) -> 
         blend = fit_blend(in_folds.bins, train_sample.labels, folds, product.seed, visible)
         measured = blend.of_folds() if in_folds is chosen else blend.refit(chosen.bins, train_sample.labels)
         affinity_features = [name for name in dataset.kinds if name.startswith("affinity_")]
-        affinity = ablate(affinity_features, chosen, train_sample, folds, outside_train)
+        affinity = ablate(affinity_features if is_reported else [], chosen, train_sample, folds, outside_train)
         stage("refitting on all rows")
         shipped = blend.refit(final.bins, sample.labels)
 
@@ -129,7 +131,7 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage) -> 
         uncalibrated,
         probabilities,
     ).take(np.isin(sample.splits, (TEST, OOT)))
-    shap_importance, explanations = explain(model, final, dataset, channels, probabilities)
+    shap_importance, explanations = explain(model, final, dataset, channels, probabilities) if is_reported else ({}, [])
     customers, audience_drift = _profiles(model, dataset)
     findings = Findings(
         splits={name: SplitSize(**size) for name, size in dataset.splits.items()},
@@ -150,7 +152,7 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage) -> 
         folds=int(folds.max()) + 1,
         calibration=CalibrationChoice(method=method, log_loss=losses),
         train_roc_auc=Ranking(measured.score(chosen.bins), train_sample.labels, train_sample.weights).roc_auc(),
-        simple_rule=simple_rule(dataset, selected.kept),
+        simple_rule=simple_rule(dataset) if is_reported else None,
         model_importance=blend.importance(in_folds.features, selected.kept),
         permutation_importance={name: selected.importance[name] for name in selected.kept},
         shap_importance=shap_importance,
