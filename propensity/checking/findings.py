@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from propensity.specs.errors import InputError, LateDataError
+from propensity.tables.postgres import DatabaseDownError
 
 # Below this share of matching ids, a source is probably about other people, or spells them differently.
 POOR_MATCH = 0.5
@@ -46,4 +47,7 @@ class CheckFindings:
         try:
             yield
         except InputError as error:
-            self.add(self.late if isinstance(error, LateDataError) else level, subject, str(error))
+            late: Level = (
+                "late" if isinstance(error, DatabaseDownError) else self.late
+            )  # on any day, it is no mere warning
+            self.add(late if isinstance(error, LateDataError) else level, subject, str(error))

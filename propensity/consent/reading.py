@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow as pa
-
 from propensity.audience.people import People
 from propensity.consent.spellings import pair_ids
 from propensity.engines.expressions import Expression
@@ -54,16 +52,6 @@ class _CautiousSources(Sources):
     def _keep(self, label: str, query: str) -> str:
         return self.engine.view(label, query)  # all the files are computed together afterwards
 
-    def _value(self, relation: Relation, rule: Expression) -> str:
-        columns = {name: relation.resolve(name, rule.where) for name in rule.columns}
-        # A column with no values passes for numbers, which a rule about words or dates could not be applied to.
-        numeric = [name for name, (_, stored) in columns.items() if _may_be_blank(stored)]
-        if numeric:
-            counts = ", ".join(f"COUNT({columns[name][0]}) AS n{at}" for at, name in enumerate(numeric))
-            [filled] = self.engine.rows(f"SELECT {counts} FROM {relation.relation}")
-            columns |= {name: ("NULL", pa.null()) for name, count in zip(numeric, filled, strict=True) if not count}
-        return rule.sql(columns.__getitem__)
-
     def _filter(self, relation: Relation, where: Expression) -> Relation:
         holds = f"CAST({self._value(relation, where)} AS BOOLEAN)"
         rows = f"SELECT *, {holds} IS NULL AS doubtful FROM {relation.relation} WHERE COALESCE({holds}, TRUE)"
@@ -85,10 +73,6 @@ class _KeptNeeds(Needs):
 
     def role(self, column: str) -> str | None:
         return "others" if column == _DOUBTFUL else super().role(column)
-
-
-def _may_be_blank(stored: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(stored) or pa.types.is_floating(stored) or pa.types.is_null(stored))
 
 
 @contextmanager

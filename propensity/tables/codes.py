@@ -77,6 +77,8 @@ def as_text(cells: Cells) -> pa.Array:
         return pc.coalesce(integers.cast(pa.string()), array.cast(pa.string()))
     if pa.types.is_integer(array.type):
         return array.cast(pa.string())
+    if pa.types.is_decimal(array.type):  # Arrow writes a zero with ten decimals as 0E-10
+        return pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$|^(0)E-\d+$", r"\1")
     text = pc.utf8_trim_whitespace(array.cast(pa.string()))
     if pc.any(pc.ends_with(text, "0")).as_py() and pc.any(pc.match_substring_regex(text, r"[.,]0")).as_py():
         text = pc.replace_substring_regex(text, r"^(-?(?:0|[1-9]\d*))(?:\.00?|,00?|\.0{4,})$", r"\1")

@@ -13,6 +13,7 @@ from propensity.specs.campaign import Campaign
 from propensity.specs.errors import InputError, LateDataError, listing
 from propensity.specs.fields import parse_day
 from propensity.specs.source import Source
+from propensity.tables.postgres import DatabaseDownError
 from propensity.targeting.candidates.base import Candidates
 from propensity.targeting.candidates.customers import CustomerCandidates
 from propensity.targeting.candidates.in_file import FileCandidates, open_batches
@@ -111,7 +112,7 @@ def screen(
     try:
         findings = evaluate(context)
     except LateDataError as error:
-        if not may_select_nobody:
+        if not may_select_nobody or isinstance(error, DatabaseDownError):
             raise
         context.notes.append(f"{error} To work the rules out for another day than today, add --date.")
         context.judged_on_file.clear()

@@ -144,12 +144,12 @@ def test_int96_times_are_instants_and_reach_the_year_9999(tmp_path, settings):
     assert table[["id", "date"]].to_numpy().tolist() == [["a", "2025-03-10"]]
 
 
-@pytest.mark.parametrize("scale", [3, 10])
-def test_decimal_ids_are_whole_numbers(tmp_path, scale):
+@pytest.mark.parametrize(("scale", "types"), [(3, {}), (10, {}), (3, {"at": "date"}), (10, {"at": "date"})])
+def test_decimal_ids_are_whole_numbers(tmp_path, scale, types):
     workspace = log_workspace(tmp_path, [], [(70, "2025-03-11", 1), (0, "2026-12-31", 1)])
     ids = pa.array(map(Decimal, (0, 70)), pa.decimal128(38, scale))
     pq.write_table(pa.table({"id": ids, "at": ["2025-03-10"] * 2}), tmp_path / "sent.parquet")
-    edit_yaml(tmp_path / "propensity.yaml", contacts={"path": "sent.parquet", "time": "at"})
+    edit_yaml(tmp_path / "propensity.yaml", contacts={"path": "sent.parquet", "time": "at", "types": types})
     assert dataset_of(workspace)[0][["id", "label"]].to_numpy().tolist() == [["0", 0], ["70", 1]]
 
 

@@ -180,6 +180,7 @@ def test_a_database_that_is_down_is_worth_another_try(workspace, tmp_path):
     edit_yaml(workspace.path / "features" / "profile.yaml", url=f"postgresql:///postgres?host={tmp_path.parent}")
     run = command("-C", workspace.path, "dataset", "offer", "--out", workspace.path / "out.csv")
     assert (run.exit_code, "cannot be reached" in run.stderr) == (75, True)
+    assert workspace.check().status == 75
 
 
 def test_a_connection_lost_while_reading_is_worth_another_try(workspace, server):
