@@ -25,7 +25,8 @@ from propensity.tables import codes
 from propensity.targeting.candidates.recorded import RecordedCandidates
 from propensity.targeting.context import RuleContext
 from propensity.targeting.delivery.campaign_files import write_send_files
-from propensity.targeting.rules import NOT_OFFERED, RULE_NAMES
+from propensity.targeting.rules import RULE_NAMES
+from propensity.targeting.scores import NOT_OFFERED
 from propensity.targeting.stops import evaluate
 from propensity.warehouse.warehouse import Warehouse
 
