@@ -1,9 +1,11 @@
 """Rates and memory as a company grows, on either engine.
 
-    python benchmarks/sizing.py DIR [--customers 1000000] [--products 4] [--engine spark] [--commands NAME...]
+    python benchmarks/sizing.py DIR [--customers 1000000] [--products 4] [--engine spark] [--commands NAME...] [--sending]
 
 The example company is written into DIR unless it is there, so both engines can be run on one copy. Memory is the
 peak of the Python process: on Spark that is the driver, without the JVM and its workers.
+
+`--sending` times one more campaign, with an audience, a list to suppress, households, kept columns and exports.
 """
 
 import argparse
@@ -11,10 +13,14 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from measure import report, timed
 
 from propensity.demo.company import TODAY, write_company
 from propensity.demo.world import World
+from propensity.tables.export import export
 
 COMMANDS = {
     "build": "build(force=True)",
@@ -22,6 +28,15 @@ COMMANDS = {
     "list": f"target_list('roaming', date='{TODAY}', share=0.1, out=root + '/list.csv')",
     "campaign": "campaign('all')",
 }
+# The audience leaves out next to nobody, so that no scoring is saved.
+SENDING_KEYS = """audience: "COALESCE(age, 40) < 90"
+suppress: [{path: data/complaints.csv}]
+one_per: household_id
+keep: [first_name, email, phone]
+export:
+  sms: {columns: {Phone: phone, Offer: product, Code: "'MAR-' || product"}, separator: ";"}
+  email: {columns: {Email: "sha256(lower(email))", Name: first_name, Offer: product}, max_mb: 50}
+"""
 PROGRAM = """
 import json, resource, sys, propensity
 root = sys.argv[1]
@@ -30,7 +45,25 @@ print(json.dumps({{"GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 10
 """
 
 
-def main(root: Path, customers: int, products: int, engine: str, commands: list[str]) -> None:
+def write_sending_campaign(root: Path) -> None:
+    """Households have about one and a half customers. One e-mail address in fifty is missing, and as many are shared."""
+    path, draw = root / "data" / "customers.parquet", np.random.default_rng(0)
+    customers = pq.read_table(path)
+    if "household_id" not in customers.column_names:
+        count = len(customers)
+        mailboxes = np.where(draw.random(count) < 0.02, draw.integers(0, count, count), np.arange(count))
+        added = {
+            "household_id": draw.integers(0, count, count),
+            "first_name": draw.choice(["Ana", "Bo", "Chidi", "Dara"], count),
+            "email": pa.array([f"person{box}@example.com" for box in mailboxes], mask=draw.random(count) < 0.02),
+        }
+        pq.write_table(pa.table({name: customers[name] for name in customers.column_names} | added), path)
+        export([customers.select(["customer_id"]).filter(draw.random(count) < 0.005)], root / "data" / "complaints.csv")
+    campaigns = root / "campaigns"
+    (campaigns / "sending.yaml").write_text((campaigns / "all.yaml").read_text() + SENDING_KEYS)
+
+
+def main(root: Path, customers: int, products: int, engine: str, commands: list[str], sending: bool) -> None:
     if not root.exists():
         write_company(root, World(customers, products), every_day=False)
         (root / "products" / "phone_insurance.yaml").unlink()
@@ -38,8 +71,12 @@ def main(root: Path, customers: int, products: int, engine: str, commands: list[
         (root / "campaigns" / "all.yaml").write_text(f"date: {TODAY}\nexplore: 0.02\n{limits}")
     company = root / "propensity.yaml"
     company.write_text(re.sub(r"engine: .*\n", "", company.read_text()) + f"engine: {engine}\n")
-    for name in commands:
-        run = timed(sys.executable, "-c", PROGRAM.format(COMMANDS[name]), root)
+    calls = {name: COMMANDS[name] for name in commands}
+    if sending:
+        write_sending_campaign(root)
+        calls["campaign with every key"] = "campaign('sending')"
+    for name, call in calls.items():
+        run = timed(sys.executable, "-c", PROGRAM.format(call), root)
         report({name: {"seconds": run.seconds, "GB": run.result["GB"]}})
 
 
@@ -50,4 +87,5 @@ if __name__ == "__main__":
     parser.add_argument("--products", type=int, default=4)
     parser.add_argument("--engine", choices=["duckdb", "spark"], default="duckdb")
     parser.add_argument("--commands", nargs="*", choices=COMMANDS, default=COMMANDS)
+    parser.add_argument("--sending", action="store_true")
     main(**vars(parser.parse_args()))

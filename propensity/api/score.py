@@ -20,6 +20,7 @@ from propensity.targeting.delivery.scores_table import ScoresTable
 from propensity.targeting.lineup import lineup_for
 from propensity.targeting.pipeline import Progress, open_candidates, screen
 from propensity.targeting.receipts import write_receipt
+from propensity.targeting.rules import SHARED_ADDRESS
 from propensity.targeting.stops import evaluate, outside_audience
 from propensity.targeting.tally import Tally, by_rule
 from propensity.warehouse.warehouse import Warehouse
@@ -107,20 +108,21 @@ def make_list(
             tally, expected, controls = listed.tally, listed.expected_responses, 0
             about_scores = tally.conclude(layout, offering)
             rows = output.write(listed.batches, candidates.id_names)
-        notes = list(dict.fromkeys([*screened.notes, *about_scores]))
+        notes, sharing = list(dict.fromkeys([*screened.notes, *about_scores])), 0
     else:
         from propensity.api.campaign import commit_list  # reports are slow to import
 
         record, tally, expected = commit_list(layout, commit, lineup, source, keep, output, progress)
         rows, controls, notes = record.outlook.contacts, record.outlook.controls, record.notes
+        sharing = record.outlook.products[name].funnel[SHARED_ADDRESS]
     meaning = offering.score_means(layout)
     return TargetList(
         path,
         name,
         rows,
-        tally.permitted,
+        tally.permitted - sharing,
         None if meaning == "holds it" else expected,
-        tally.left_off,
+        tally.left_off | ({SHARED_ADDRESS: sharing} if sharing else {}),
         notes,
         responses_range=offering.sales_range(expected),
         buys_anyway=meaning == "buys anyway",

@@ -112,7 +112,7 @@ class RuleContext:
         """By a channel's place among the candidates', where its messages go, if the campaign's files say."""
         if not self.spec:
             return {}
-        rules = (address_rule(self.spec, channel, self.where) for channel in self.candidates.channels)
+        rules = (address_rule(self.spec, channel, self.people.ids, self.where) for channel in self.candidates.channels)
         return {at: rule for at, rule in enumerate(rules) if rule}
 
     @cached_property

@@ -1,7 +1,8 @@
 """What a campaign needs to know of its customers besides their scores: addresses, households and columns to send."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -30,6 +31,7 @@ _QUALIFIER = "(customer|contact|primary|home|work|hashed)?"
 _EMAIL = re.compile(f"{_QUALIFIER}e?mail(address|addr)?")
 _PHONE = re.compile(f"{_QUALIFIER}((mobile|cell|tele)?phone|mobile|cell|tel|msisdn)(number|num|no|e164)?")
 _TOKEN = re.compile("(push|device)token")
+_HASH = re.compile(r"(?i)(?:sha256|md5)\((.*)\)")
 _ADDRESS_COLUMNS = {"email|newsletter": _EMAIL, "sms|mms|call|phone|whatsapp|viber": _PHONE, "push": _TOKEN}
 
 
@@ -61,29 +63,49 @@ def check_exports(spec: Campaign, channels: Sequence[str | None], where: str) ->
             )
 
 
-def address_rule(spec: Campaign, channel: str | None, where: str) -> Expression | None:
-    """The stated one, or else the first column of the channel's file that is named as such an address is."""
+def address_rule(spec: Campaign, channel: str | None, ids: Sequence[str], where: str) -> Expression | None:
+    """Where the channel's messages go. None if its file does not say, or if they go to the id, which is nobody else's."""
     sender = export_for(spec, channel)
-    if sender and sender.address:
-        return column_or_rule(sender.columns.get(sender.address, sender.address), f"{where}: address")
     setting = f"{where}: {'export' if sender else 'keep'}"
-    texts = sender.columns if sender else {name: sql.quote(name) for name in spec.keep}
-    rules = {heading: column_or_rule(text, setting) for heading, text in texts.items()}
+    if sender and sender.address:
+        text: str | None = sender.columns.get(sender.address, sender.address)
+    else:
+        text = _likely_address(sender.columns if sender else {}, spec.keep, channel, setting)
+    if text is None:
+        return None
+    rule = column_or_rule(text, setting)
+    if hashed := _HASH.fullmatch(text):  # hashes are equal where their texts are, and those cost less to compare
+        with suppress(InputError):
+            rule = Expression(hashed[1], setting)
+    return None if [*map(name_key, rule.columns)] == [*map(name_key, ids)] else rule
 
-    def named_like(patterns: Sequence[re.Pattern[str]]) -> list[Expression]:
+
+def _likely_address(exported: dict[str, str], keep: Sequence[str], channel: str | None, setting: str) -> str | None:
+    """The first column that is named as the channel's addresses are; or else the only one that could be an address."""
+    texts = exported or {name: sql.quote(name) for name in keep}
+    columns = {heading: column_or_rule(text, setting).columns for heading, text in texts.items()}
+    about_customers = [heading for heading, names in columns.items() if names and not any(map(_is_ours, names))]
+
+    def named_like(patterns: Collection[re.Pattern[str]]) -> list[str]:
         def fits(name: str) -> bool:
             return any(pattern.fullmatch(channel_key(name)) for pattern in patterns)
 
-        fitting = [rule for heading, rule in rules.items() if rule.columns and fits(heading)]
-        columns = dict.fromkeys(name for rule in rules.values() for name in rule.columns)
-        return fitting or [Expression(sql.quote(name), setting) for name in columns if fits(name)]
+        named = dict.fromkeys(name for names in columns.values() for name in names)
+        by_heading = [texts[heading] for heading in about_customers if fits(heading)]
+        return by_heading or [sql.quote(name) for name in named if fits(name)]
 
     for channel_names, pattern in _ADDRESS_COLUMNS.items():
         if re.search(channel_names, channel_key(channel)) and (fitting := named_like([pattern])):
             return fitting[0]
+    if len(exported) == len(about_customers) == 1:
+        return texts[about_customers[0]]
     # `keep` adds the same columns in every channel, so an address there may be for another.
-    fitting = named_like([*_ADDRESS_COLUMNS.values()]) if sender or channel is None else []
+    fitting = named_like(_ADDRESS_COLUMNS.values()) if exported or channel is None else []
     return fitting[0] if len(fitting) == 1 else None
+
+
+def _is_ours(column: str) -> bool:
+    return name_key(column) in (*LIST_COLUMNS, "uplift")
 
 
 def address_key(text: str) -> str:
@@ -101,7 +123,7 @@ def _sent_columns(spec: Campaign, where: str) -> Iterator[tuple[str, str]]:
         for text in sender.columns.values():
             setting = f"{where}: export.{channel}"
             names = column_or_rule(text, setting).columns
-            yield from ((name, setting) for name in names if name_key(name) not in (*LIST_COLUMNS, "uplift"))
+            yield from ((name, setting) for name in names if not _is_ours(name))
 
 
 @dataclass(frozen=True)
@@ -119,7 +141,7 @@ class Details:
         warehouse, people = candidates.warehouse, candidates.people
         engine = warehouse.engine
         sent = list(_sent_columns(spec, where))
-        rules = [address_rule(spec, channel, where) for channel in candidates.channels]
+        rules = [address_rule(spec, channel, people.ids, where) for channel in candidates.channels]
         rules.append(column_or_rule(spec.one_per, f"{where}: one_per") if spec.one_per else None)
         wanted: dict[str, tuple[str, str]] = {}
         for name, setting in [*sent, *((name, rule.where) for rule in rules if rule for name in rule.columns)]:

@@ -157,6 +157,19 @@ def test_a_key_that_cannot_be_worked_out_stops_the_run(tmp_path, keys, message):
     assert not (tmp_path / "lists" / "march").exists()
 
 
+def test_the_only_exported_column_is_the_address_and_a_recheck_finds_it_gone(tmp_path):
+    people = customers(30).rename(columns={"phone": "crm"})
+    people.loc[:4, "crm"] = None
+    only_crm = {"columns": {"external_id": "crm"}}
+    workspace, _ = company(tmp_path, people, export={"sms": only_crm, "email": only_crm})
+    files = run(workspace, commit=True).lists
+    assert sorted(pd.concat(map(read, files)).external_id) == people.crm[5:].tolist()
+    people.loc[:9, "crm"] = None
+    save(people, tmp_path / "customers.csv")
+    workspace.recheck("march")
+    assert sorted(pd.concat(map(read, files)).external_id) == people.crm[10:].tolist()
+
+
 def test_a_workbook_keeps_ids_and_phones_as_text(tmp_path):
     workspace, _ = company(tmp_path, customers(20), keep=["phone", "email"], format="xlsx")
     sheet = openpyxl.load_workbook(run(workspace).lists[0]).active
@@ -255,6 +268,11 @@ def test_a_committed_list_is_the_same_list_less_its_controls(built):
 
     later = built.target_list("offer", out=built.path / "later.csv", **options)
     assert later.left_off["a control of an earlier campaign"] == len(held)
+    save(sent[["id"]][:3], built.path / "late.csv")
+    edit_yaml(built.path / "propensity.yaml", opt_outs={"path": "late.csv"})
+    built.recheck("first")
+    assert read(result.path).drop(columns="rank").equals(sent[3:].drop(columns="rank").reset_index(drop=True))
+
     again = command(
         "-C",
         built.path,

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 from propensity.audience.draws import keep_shuffled
@@ -54,22 +54,34 @@ class CustomerFile:
             next((column for _, column in roles if column and name_key(column) in header), ""),
         )
 
+    @cached_property
+    def _keys(self) -> str:
+        """A relation of each row's `customer`."""
+        rows = self.warehouse.sources.open(self.source, Needs(self.ids))
+        key = rows.key(self.ids, "the customer id")
+        return self.warehouse.engine.view("keys", f"SELECT {key} AS customer FROM {rows.relation}")
+
     def people(self, day: date) -> tuple[People, int]:
         """Its customers, in the order by which ties are broken; and how many rows have no id."""
-        engine, rows = self.warehouse.engine, self.warehouse.sources.open(self.source, Needs(self.ids))
-        keys = engine.view("keys", f"SELECT {rows.key(self.ids, 'the customer id')} AS customer FROM {rows.relation}")
+        engine, keys, name = self.warehouse.engine, self._keys, self.source.label
         named = f"SELECT DISTINCT customer, {day_number(day)} AS day FROM {keys} WHERE customer IS NOT NULL"
         everyone = keep_shuffled(engine, "everyone", named)
         if not engine.count(everyone):
-            raise InputError(f"{rows.name}: no row has an id. Export it again.")
-        return People(rows.name, everyone, day_number(day), self.ids), engine.count(f"{keys} WHERE customer IS NULL")
+            raise InputError(f"{name}: no row has an id. Export it again.")
+        return People(name, everyone, day_number(day), self.ids), engine.count(f"{keys} WHERE customer IS NULL")
 
     def columns_for(self, people: People) -> FileColumns:
         names = [name for name in self.warehouse.sources.header(self.source) if name_key(name) not in self.hidden]
-        return FileColumns(names, partial(self._read, people, ""), partial(self._read, people, self.date_column))
+        return FileColumns(names, partial(self._read, people, False), partial(self._read, people, True))
 
-    def _read(self, people: People, latest_by: str, needs: Needs) -> Relation:
+    @cached_property
+    def _has_repeats(self) -> bool:
+        counts = f"SELECT COUNT(customer) - COUNT(DISTINCT customer) AS repeats FROM {self._keys}"
+        return bool(self.warehouse.engine.rows(counts)[0][0])
+
+    def _read(self, people: People, latest_only: bool, needs: Needs) -> Relation:
         engine = self.warehouse.engine
+        latest_by = self.date_column if latest_only and self.date_column and self._has_repeats else ""
         dates = [latest_by] if latest_by else []
         rows = self.warehouse.sources.open(
             self.source, Needs([*self.ids, *needs.texts], dates=dates, others=needs.others)

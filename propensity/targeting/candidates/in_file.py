@@ -226,14 +226,21 @@ def _carried_columns(batches: BatchReader, keep: Sequence[str]) -> list[str]:
 def open_batches(
     warehouse: Warehouse, offering: Offering, source: CandidateSource, keep: Sequence[str] = ()
 ) -> BatchReader:
-    """The source's table, read as the product's training table was."""
+    if source.table:
+        return table_batches(warehouse, offering, source.file_source(), source.day, keep)
+    # A table of who owns what is its own audience.
+    holdings, ids = labelled_table(warehouse.layout, offering.product), id_and_date(warehouse, offering.product)[0]
+    return BatchReader(open_reader(warehouse, holdings, [*ids, *keep]), offering.scoring_model.model, ids)
+
+
+def table_batches(
+    warehouse: Warehouse, offering: Offering, table: Source, day: date | None, keep: Sequence[str] = ()
+) -> BatchReader:
+    """The table, read as the product's training table was."""
     product, model = offering.product, offering.scoring_model.model
     ids, date_column = id_and_date(warehouse, product)
-    if source.table is None:  # a table of who owns what is its own audience
-        return BatchReader(open_reader(warehouse, labelled_table(warehouse.layout, product), [*ids, *keep]), model, ids)
-    file = as_in_training(warehouse, source.file_source(), product)
-    reader = open_reader(warehouse, file, [*ids, *keep], model.date_orders)
-    return BatchReader(reader, model, ids, date_column, source.day)
+    reader = open_reader(warehouse, as_in_training(warehouse, table, product), [*ids, *keep], model.date_orders)
+    return BatchReader(reader, model, ids, date_column, day)
 
 
 def id_and_date(warehouse: Warehouse, product: Product) -> tuple[list[str], str]:

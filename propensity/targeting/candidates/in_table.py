@@ -14,14 +14,13 @@ from numpy.typing import NDArray
 
 from propensity.audience.draws import customer_keys
 from propensity.dataset.from_table import contact_days
-from propensity.dataset.sources import open_reader
 from propensity.specs.channels import channel_key
 from propensity.specs.source import Source
 from propensity.tables import codes
 from propensity.targeting.candidates.base import Rows, distinct_channels
 from propensity.targeting.candidates.batches import Batch, BatchReader
 from propensity.targeting.candidates.customer_file import CustomerFile
-from propensity.targeting.candidates.in_file import FileCandidates, FilePart, as_in_training, id_and_date
+from propensity.targeting.candidates.in_file import FileCandidates, FilePart, table_batches
 from propensity.targeting.candidates.on_date import DayCandidates, DayPart
 from propensity.targeting.candidates.source import CandidateSource
 from propensity.targeting.lineup import Offering
@@ -115,7 +114,7 @@ class TableCandidates(DayCandidates):
     ) -> None:
         """A file that the command names has the features of every product, as it has for a list."""
         self._readers = {
-            product: _open(warehouse, offering, table, source.day)
+            product: table_batches(warehouse, offering, table, source.day)
             for product, offering in enumerate(offerings)
             if offering.product.table or source.table
         }
@@ -161,12 +160,6 @@ class TableCandidates(DayCandidates):
 
     def _part_class(self) -> Callable[..., DayPart]:
         return partial(TablePart, self._typed_rows, self.channels)
-
-
-def _open(warehouse: Warehouse, offering: Offering, table: Source, day: date | None) -> BatchReader:
-    ids, date_column = id_and_date(warehouse, offering.product)
-    reader = open_reader(warehouse, as_in_training(warehouse, table, offering.product), ids)
-    return BatchReader(reader, offering.scoring_model.model, ids, date_column, day)
 
 
 def _write_rows(batches: BatchReader, date_column: str | None, folder: Path, part: FilePart) -> TypedRows:
