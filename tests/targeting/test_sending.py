@@ -269,7 +269,7 @@ def test_a_committed_list_is_the_same_list_less_its_controls(built):
     later = built.target_list("offer", out=built.path / "later.csv", **options)
     assert later.left_off["a control of an earlier campaign"] == len(held)
     save(sent[["id"]][:3], built.path / "late.csv")
-    edit_yaml(built.path / "propensity.yaml", opt_outs={"path": "late.csv"})
+    write_yaml(built.path / "propensity.yaml", {"opt_outs": {"path": "late.csv"}})
     built.recheck("first")
     assert read(result.path).drop(columns="rank").equals(sent[3:].drop(columns="rank").reset_index(drop=True))
 

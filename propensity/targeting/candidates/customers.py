@@ -75,7 +75,7 @@ class CustomerCandidates(Candidates):
         return self._people
 
     def _set_people(self, people: People) -> None:
-        self._people = replace(people, file=self.customer_file and self.customer_file.columns_for(people))
+        self._people = replace(people, file=self.customer_file.columns_for(people) if self.customer_file else None)
 
     @cached_property
     def scratch(self) -> Parts:

@@ -43,7 +43,7 @@ def customer_file(
 ) -> CustomerFile | None:
     if table:
         return CustomerFile.of_table(warehouse, table, [offering.product for offering in offerings], ids)
-    return scores and CustomerFile(warehouse, scores, ids, hidden=_OUR_COLUMNS)
+    return CustomerFile(warehouse, scores, ids, hidden=_OUR_COLUMNS) if scores else None
 
 
 class ScoresFile:
