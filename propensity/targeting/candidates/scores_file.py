@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from propensity.audience.draws import keep_shuffled
 from propensity.audience.people import People
+from propensity.engines import sql
 from propensity.evaluation.ranking import Floats
 from propensity.specs.channels import channel_key
 from propensity.specs.errors import InputError, listing
@@ -216,6 +217,8 @@ class ScoredCandidates(CustomerCandidates):
     def _find_customers(self) -> None:
         engine, file, today = self.engine, self._file, day_number(self.day)
         key, name = file.rows.key(file.ids, "the customer id"), file.rows.name
+        is_nameless = " OR ".join(sql.among(file.rows.text(part, "the customer id"), codes.NO_ID) for part in file.ids)
+        key = f"CASE WHEN NOT ({is_nameless}) THEN {key} END"
         # The ids are made distinct as they are written first, because there is one for every product and channel.
         self._raw_ids = ", ".join(map(file.column, file.ids))
         written = f"SELECT DISTINCT {self._raw_ids} FROM {file.rows.relation}"
