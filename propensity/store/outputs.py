@@ -44,17 +44,51 @@ class Output:
 
     def __init__(self, layout: Layout, path: Path, *also_read: Path | None, made_from: str = "") -> None:
         self.path, self._layout, self._made_from = path, layout, made_from
+        self._ids: Sequence[str] = ()
+        self._schema: pa.Schema | None = None
+        self._stamp: tuple[int, int] | None = None
+        self._held: pa.Table | None = None
         check_destination(path)
         guard(layout, path, also_read)
 
     def write(self, batches: Iterable[pa.Table], ids: Sequence[str]) -> int:
         """Returns the number of rows."""
         self._record(ids)
-        return export(batches, self.path, ids)
+        return export(self._noting_schema(batches), self.path, ids)
 
     def folder_of_parts(self, ids: Sequence[str]) -> AbstractContextManager[Path]:
         self._record(ids)
         return atomic_folder(self.path)
+
+    def rows(self) -> pa.Table:
+        """What was written, less whatever `erase` or `recheck` has taken out since. Ids are text."""
+        from propensity.tables.exported import read_exported
+
+        if self.path.exists() and self._record_stamp() == self._stamp:
+            return read_exported(self.path, self._schema, self._ids)
+        if self._held is None:
+            raise InputError(
+                f"{self.path}: has been replaced or removed since this result was made. Run the command again, "
+                "with an `out=` of its own."
+            )
+        return self._held
+
+    def hold(self) -> None:
+        """Keep the rows in memory too, where the user chose no name and so cannot know when the file is replaced."""
+        self._held = self.rows()
+
+    def _noting_schema(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        for batch in batches:
+            if self._schema is None:
+                self._schema = batch.schema
+            yield batch
+
+    def _record_stamp(self) -> tuple[int, int] | None:
+        """It changes whenever a command writes to this path."""
+        with suppress(OSError):
+            state = _record_file(self._layout, self.path).stat()
+            return state.st_ino, state.st_mtime_ns
+        return None
 
     def _record(self, ids: Sequence[str]) -> None:
         """Before the file appears, so that no kill can leave one that is not known."""
@@ -63,6 +97,7 @@ class Output:
             with suppress(OSError):  # a read-only workspace can still be scored
                 record = {"path": portable_name(layout, self.path), "ids": list(ids), "made_from": self._made_from}
                 write_json(_record_file(layout, self.path), record)
+        self._ids, self._stamp = ids, self._record_stamp()
 
 
 def portable_name(layout: Layout, path: Path) -> str:
