@@ -16,7 +16,7 @@ from propensity.audience.id_file import listed_ids
 from propensity.specs.errors import InputError
 from propensity.specs.source import Place
 from propensity.store.campaign_record import ASSIGNMENTS, now
-from propensity.store.layout import Layout
+from propensity.store.layout import COMPANY_FILE, Layout
 from propensity.store.ledger import Ledger
 from propensity.store.rewrite import Rewrite, rewriting
 from propensity.tables.atomic import DRAFT_MARK, read_json, scratch, to_json
@@ -34,7 +34,8 @@ _HOLDS_NO_CUSTOMER = ("receipts", "digests", "vega-", DRAFT_MARK)
 def erase_customers(
     layout: Layout, ids: Sequence[str], id_file: Table | None, progress: Callable[[str], None]
 ) -> Erased:
-    layout.product_names()  # it must be a workspace
+    if not (layout.root / COMPANY_FILE).is_file():
+        layout.product_names()  # an error, unless this is a workspace
     ledger = Ledger(layout)
     with ledger.lock():
         inventory = Inventory(layout, ledger.campaigns())

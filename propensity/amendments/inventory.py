@@ -48,7 +48,8 @@ class Inventory:
 
     def __init__(self, layout: Layout, committed: list[StoredCampaign]) -> None:
         self.layout, self.committed = layout, committed
-        self._products = [layout.product_terms(name) for name in layout.product_names()]
+        names = layout.product_names() if layout.spec_files("products") or layout.company.holdings else []
+        self._products = [layout.product_terms(name) for name in names]
         self.outputs = written_outputs(layout)
 
     @cached_property

@@ -78,19 +78,19 @@ class CampaignArms:
             return figures
         figures["control_rate"] = float(np.average(self.control.means, weights=weights))
         difference = stratified_rates(self.treated, self.control, weights)
+        figures |= uplift_figures(difference)
+        extra_sales, fewest, most = self._extra(weights)
+        figures |= ArmComparison(
+            incremental_sales=extra_sales, incremental_sales_low=fewest, incremental_sales_high=most
+        )
+        if not self._margins.any():  # a single list can be committed without one
+            return figures
         is_measured = chosen & np.isin(self._products, self._products[weights > 0])
         cost = float((self.treated.rows * self._costs) @ is_measured)
-        extra_sales, fewest, most = self._extra(weights)
-        earned, least_earned, most_earned = self._extra(weights * self._margins)
-        earnings = ArmComparison(
-            incremental_sales=extra_sales,
-            incremental_sales_low=fewest,
-            incremental_sales_high=most,
-            incremental_profit=earned - cost,
-            incremental_profit_low=least_earned - cost,
-            incremental_profit_high=most_earned - cost,
+        profit, least, best = (earned - cost for earned in self._extra(weights * self._margins))
+        return figures | ArmComparison(
+            incremental_profit=profit, incremental_profit_low=least, incremental_profit_high=best
         )
-        return figures | uplift_figures(difference) | earnings
 
     def _weights(self, chosen: NDArray[np.bool_]) -> Floats:
         """The offers that each stratum stands for. A channel that drew no control is taken to do as its product does."""

@@ -30,7 +30,7 @@ class ArmOutcomes:
         rows = np.bincount(strata, minlength=count).astype(float)
         means = np.bincount(strata, values, count) / np.maximum(rows, 1)
         scatter = np.bincount(strata, (values - means[strata]) ** 2, count)
-        return cls(rows, np.bincount(strata, values != 0, count), means, scatter)
+        return cls(rows, np.bincount(strata, values != 0, count).astype(float), means, scatter.astype(float))
 
     @classmethod
     def of_counts(cls, rows: Floats, responses: Floats) -> Self:

@@ -29,17 +29,12 @@ def readout_verdict(record: CampaignRecord, figures: CampaignFigures) -> str:
     earned = _with_interval(
         overall["incremental_sales"], "extra sales", overall["incremental_sales_low"], overall["incremental_sales_high"]
     )
-    if has_margins(record):
+    if "incremental_profit" in overall:
         earned += f" and {_profit(overall)}"
     return (
         f"{overall['conclusion'].capitalize()}: {percent(overall['rate'])} of those contacted bought, against "
         f"{percent(overall['control_rate'])} of the controls. That is {points(overall['uplift'])}, about {earned}."
     )
-
-
-def has_margins(record: CampaignRecord) -> bool:
-    """A single list can be committed without one, and then its profit is not known."""
-    return any(terms.margin for terms in record.products.values())
 
 
 def _profit(figures: ArmComparison) -> str:
@@ -58,9 +53,7 @@ def _page(layout: Layout, campaign: str) -> Path:
 
 def write_readout_report(layout: Layout, record: CampaignRecord, figures: CampaignFigures) -> Path:
     shown = {"campaign": record.campaign, "verdict": readout_verdict(record, figures), **vars(figures)}
-    return write_with_json(
-        layout, _page(layout, record.campaign), "readout.html", shown, has_margins=has_margins(record)
-    )
+    return write_with_json(layout, _page(layout, record.campaign), "readout.html", shown)
 
 
 def remove_readout_report(layout: Layout, campaign: str) -> None:
