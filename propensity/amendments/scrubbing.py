@@ -23,7 +23,7 @@ from propensity.tables.export import export
 from propensity.tables.formats import PARQUET_SUFFIXES, TABLE_SUFFIXES, open_file
 from propensity.tables.table import Table, name_key
 
-_ERASED = '"(erased)"'
+_ERASED = "(erased)"
 
 
 def open_table(path: Path) -> Table:
@@ -79,9 +79,9 @@ class Traces:
 
     def unmentioned(self, text: str, suffix: str = "") -> str:
         """Without the ids that a message quoted as examples. The text is plain, or a .json or .html file's."""
-        for id in self._shown:
-            text = text.replace(_written(f'"{shorten(id)}"', suffix), _written(_ERASED, suffix))
-        return text
+        quote = _written('"', suffix)
+        shown = {_written(shorten(id), suffix) for id in self._shown}
+        return quote.join(_ERASED if piece in shown else piece for piece in text.split(quote))
 
 
 def _written(message: str, suffix: str) -> str:

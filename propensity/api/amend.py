@@ -30,11 +30,11 @@ def recheck(root: Path, name: str, progress: Callable[[str], None]) -> Amended:
         record = withdraw(ledger, campaign, stopped)
         _update_reports(layout, record, has_changed=len(stopped) > 0)
     amendment, left = record.amendments[-1], record.standing_contacts
-    verdict = f"No rule stops anyone by now. Send the {left:,} offers as they are."
+    verdict = f"No rule stops anyone by now. Offers to send: {left:,}."
     if len(stopped):
         verdict = (
-            f"Withdrew {amendment.offers:,} offers, and {amendment.controls:,} of the controls'. "
-            f"Send the {left:,} that are left, from the new files."
+            f"Offers withdrawn: {amendment.offers:,}, and {amendment.controls:,} among the controls. "
+            f"Left to send, from the new files: {left:,}."
         )
     if (outdated := outdated_folder(list_folder(layout, record.campaign), record)).exists():
         notes.append(
@@ -59,7 +59,7 @@ def cancel(root: Path, name: str) -> Amended:
             with ledger.amending(campaign, record):
                 pass
         _update_reports(layout, record, has_changed=True)
-    verdict = f"Cancelled: its {cancellation.offers:,} offers and its controls no longer count. Do not send its lists."
+    verdict = "Cancelled: its offers and its controls no longer count. Do not send its lists."
     return Amended(name, verdict, cancellation.at, cancellation.offers, 0, {}, 0, [], notes)
 
 

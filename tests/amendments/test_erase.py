@@ -14,9 +14,78 @@ from tests.amendments.traces import altered_files, files_with
 from tests.campaign.test_campaign import company, controls, numbered, run
 from tests.store.test_faults import killed_copies
 from tests.store.test_ledger import FORMAT_1
-from tests.support import command, edit_yaml, save, snapshot
+from tests.support import command, contacts, edit_product, edit_yaml, save, snapshot, write_yaml
 
 IDS = [f"cust{number:04}x" for number in range(60)]
+
+
+def test_no_file_that_was_written_holds_them(built, tmp_path):
+    root, people = built.path, contacts(300, 7).drop(columns=["y", "channel"])
+    people = people.assign(id="cust" + people.id, email=[f"reader{number}@example.com" for number in range(300)])
+    table = save(people, root / "people.csv")
+    edit_product(built, margin=100, cutoff={"share": 1})
+    save({"id": people.id[:3]}, root / "no.csv")
+    write_yaml(root / "propensity.yaml", {"channels": {"email": {"cost": 0.01}}, "opt_outs": {"path": "no.csv"}})
+    export = {"email": {"columns": {"Email": "email", "Hash": "md5(email)"}, "separator": ";"}}
+    for name, day in {"march": "2026-03-01", "draft": "2026-06-01"}.items():
+        spec = {"date": day, "table": "people.csv", "control": 0.3, "export": export}
+        write_yaml(root / "campaigns" / f"{name}.yaml", spec)
+        built.campaign(name, commit=name == "march")
+    built.score(table=table)
+    outside = [tmp_path / "shared" / name for name in ("scores.csv", "list.xlsx", "dataset.parquet")]
+    built.score(table=table, out=outside[0])
+    built.target_list("offer", table=table, out=outside[1], keep=["email"])
+    built.dataset("offer", out=outside[2])
+
+    march = root / "lists" / "march"
+    treated = people[people.email.isin(pd.read_csv(march / "email.csv", sep=";").Email)]
+    shutil.copytree(march, root / "lists" / "2026" / "before the recheck")
+    edited = pd.read_csv(march / "email.csv", sep=";")[::-1]
+    save(edited, march / "email.csv")
+    save({"id": [*people.id[:3], treated.id.iloc[1]]}, root / "no.csv")
+    built.recheck("march")
+    built.readout("march", outcomes=save({"id": people.id[::4]}, root / "bought.csv"))
+
+    trained_on = pd.read_csv(root / "past.csv", dtype=str).id[4321]
+    ids = [people.id[0], *treated.id[:2], controls(built).id[0]]
+    words = [*ids, *people.email[people.id.isin(ids)]]
+    theirs = {name: (root / name).read_bytes() for name in ("people.csv", "no.csv", "past.csv", "bought.csv")}
+    listed, scored = pd.read_excel(outside[1], engine="calamine"), pd.read_csv(outside[0])
+    assert len(files_with(tmp_path, *words)) > 20
+
+    result = built.erase(*ids, trained_on)
+    assert (result.customers, result.not_found, result.campaigns) == (5, 0, ["march", "draft"])
+    assert files_with(tmp_path, *words) == {f"workspace/{name}" for name in ("people.csv", "no.csv", "bought.csv")}
+    assert trained_on not in set(pd.read_parquet(outside[2]).id.astype(str))
+    assert sorted(result.still_in) == sorted(theirs)
+    assert theirs == {name: (root / name).read_bytes() for name in theirs}
+
+    pd.testing.assert_frame_equal(pd.read_csv(outside[0]), scored[~scored.id.isin(ids)].reset_index(drop=True))
+    assert pd.read_excel(outside[1], engine="calamine").equals(listed[~listed.id.isin(ids)].reset_index(drop=True))
+    assert list(pd.read_csv(march / "outdated" / "1" / "email.csv").Email) == [
+        email for email in edited.Email if email not in words
+    ]
+    for manifest in root.glob("l*/**/manifest.json"):
+        assert altered_files(manifest.parent) == []
+    assert built.readout("march", outcomes=root / "bought.csv").overall["rows"] == len(treated) - 2
+    assert "erased" in built.why("march", ids[1]).story[0]
+    [entry] = json.loads((root / "ledger" / "erasures.json").read_bytes())
+    assert (entry["at"], entry["customers"]) == (result.at.isoformat(), 5)
+    assert not {ids[0], ids[2]} & set(pd.read_csv(built.target_list("offer", table=table, out=root / "l.csv").path).id)
+
+
+def test_a_file_in_pieces_keeps_everyone_else_once(tmp_path):
+    export = {"push": {"columns": {"external_id": "id"}, "max_mb": 0.0002}}
+    workspace = company(tmp_path, IDS, {"export": export, "capacity": {"sms": 0}})
+    assert len(run(workspace, commit=True)[1].lists) > 4
+    shutil.copytree(tmp_path / "lists" / "march", tmp_path / "lists" / "copy")
+    save({"id": IDS[:20]}, tmp_path / "no.csv")
+    edit_yaml(tmp_path / "propensity.yaml", opt_outs={"path": "no.csv"})
+    workspace.recheck("march")
+    workspace.erase(IDS[10:45])
+    for folder in ("ledger/march", "lists/march", "lists/copy"):
+        [piece] = (tmp_path / folder).glob("push*")
+        assert (sorted(pd.read_csv(piece).external_id), altered_files(piece.parent)) == (IDS[45:], [])
 
 
 def test_a_list_of_ours_that_serves_as_opt_outs_is_left_alone(tmp_path):

@@ -143,7 +143,7 @@ def test_a_cancelled_campaign_counts_for_nothing_and_its_record_stays(march):
     assert sorted(run(march, "next")[0].id) == sorted(IDS)
     assert standing_rows(march) == 0
     assert f"cancelled at {result.at:%Y-%m-%d %H:%M}" in march.why("march", IDS[0]).story[0]
-    for refused in (march.readout, march.recheck):
+    for refused in (march.readout, march.recheck, lambda name: run(march, name, commit=True)):
         with pytest.raises(InputError, match="was cancelled"):
             refused("march")
     again = march.cancel("march")

@@ -41,6 +41,15 @@ def test_a_stored_ledger_still_explains_itself_and_counts_toward_the_cap(stored)
     assert stored.why("next", str(held_out.id[0])).products["offer"] == "a control of an earlier campaign"
 
 
+def test_an_amended_ledger_of_format_2_keeps_its_withdrawals_and_its_cancellation(tmp_path):
+    workspace = Workspace(shutil.copytree(FIXTURES / "format_2", tmp_path / "stored"))
+    story = workspace.why("january", "ann")
+    assert story.products == {"offer": "withdrawn: opted out"}
+    assert "was cancelled at" in story.story[0]
+    assert workspace.why("january", "cat").products == {"offer": "cancelled"}
+    assert "erased" in workspace.why("january", "bob").story[-1]
+
+
 def test_a_ledger_of_format_2_needs_no_lists(tmp_path):
     workspace = Workspace(shutil.copytree(FIXTURES / "format_2", tmp_path / "stored"))
     scores, folder = workspace.path / "scores.csv", workspace.path / "ledger" / "march"
