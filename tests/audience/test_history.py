@@ -89,7 +89,8 @@ def test_an_offer_is_the_same_contact_as_at_most_one_logged_row_and_the_reverse(
     commit(tmp_path, "both", "2026-06-20", ids, ["tv", "web"])
     commit(tmp_path, "again", "2026-06-22", ids)
     assert counts(tmp_path) == dict.fromkeys(ids, 3)
-    assert counts(tmp_path, except_for="both") == dict.fromkeys(ids, 1)
+    assert counts(tmp_path, except_for="again") == dict.fromkeys(ids, 2)
+    assert counts(tmp_path, except_for="both") == {}  # the later one was planned around it
 
     logged = {
         "1": [("23", "TV", "email"), ("23", "tv", "e_mail"), ("21", "web", "EMAIL")],  # all three offers
