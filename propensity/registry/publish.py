@@ -24,7 +24,10 @@ def refresh_report(layout: Layout, name: str, progress: Progress) -> Summary:
     number = versions.require_champion()
     folder = versions.path(number)
     report = layout.reports / name
-    settings = product.model_dump(include=NEEDS_NO_TRAINING), layout.company.model_dump(include={"channels"})
+    settings = (
+        product.model_dump(include=NEEDS_NO_TRAINING),
+        layout.company.model_dump(include={"channels", "currency", "labels"}),
+    )
     fingerprint = digest(settings, number, (folder / files.MANIFEST).read_bytes(), version("propensity"))
     summary = read_summary(layout, name)
     if summary and summary.fingerprint == fingerprint and (report / "index.html").exists():

@@ -5,7 +5,9 @@ from typing import Any
 Chart = dict[str, Any]
 
 SPLIT_TITLES = {"test": "Test", "oot": "Out of time"}
-BLUE, ORANGE, GREEN, GREY = "#1f5fa8", "#d9730d", "#3a8f5c", "#8a929c"
+# Each stands out from both the light and the dark page. Text and axes get their colours from page.css.
+BLUE, ORANGE, GREEN, GREY = "#3479c4", "#d06c0a", "#3a8f5c", "#848c97"
+INK = "currentColor"
 CONFIG = {
     "font": "system-ui, sans-serif",
     "view": {"stroke": None},
@@ -52,7 +54,7 @@ def guide(start: tuple[float, float], end: tuple[float, float]) -> Chart:
 def marker(share: float | None) -> list[Chart]:
     data, x = {"values": [{"share": share}]}, {"field": "share", "type": "quantitative"}
     label = {"type": "text", "text": "cutoff", "align": "right" if (share or 0) > 0.8 else "left", "y": 230}
-    rule = {"type": "rule", "color": "#222"}
+    rule = {"type": "rule", "color": INK}
     label["dx"] = 4 if label["align"] == "left" else -4
     return [] if share is None else [{"data": data, "mark": mark, "encoding": {"x": x}} for mark in (rule, label)]
 

@@ -13,9 +13,14 @@ from propensity.evaluation.limits import SHIFTED_PSI
 from propensity.reporting.charts import SPLIT_TITLES
 from propensity.reporting.figures import ListFigures, Summary
 from propensity.reporting.product_charts import held_out_parts, product_charts
-from propensity.reporting.verdict import amount, percent, points
+from propensity.reporting.verdict import amount, money, percent, points
 from propensity.store.layout import Layout
 from propensity.tables.atomic import read_json, write_json, write_text
+
+
+@jinja2.pass_context
+def _money(context: jinja2.runtime.Context, value: float | None, signed: bool = False) -> str:
+    return money(value, context["currency"], signed)
 
 
 @cache
@@ -28,7 +33,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(percent=percent, count="{:,.0f}".format, fixed="{:.{}f}".format, segment=quote)
-    environment.filters.update(points=points, amount=amount, signed="{:+,.0f}".format)
+    environment.filters.update(points=points, amount=amount, money=_money, signed="{:+,.0f}".format)
     environment.globals.update(split_titles=SPLIT_TITLES, shifted_psi=SHIFTED_PSI)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
@@ -52,7 +57,8 @@ def chart_library(layout: Layout) -> str:
 
 def write_page(layout: Layout, path: Path, template: str, **values: Any) -> Path:
     library = chart_library(layout) if values.get("charts") else ""
-    write_text(path, _templates().get_template(template).render({"charts": {}, "library": library, **values}))
+    shared = {"charts": {}, "library": library, "currency": layout.company.currency}
+    write_text(path, _templates().get_template(template).render(shared | values))
     return path
 
 

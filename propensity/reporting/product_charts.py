@@ -5,6 +5,7 @@ from typing import Any
 from propensity.reporting.charts import (
     BLUE,
     GREY,
+    INK,
     ORANGE,
     SPLIT_TITLES,
     Chart,
@@ -81,7 +82,7 @@ def held_out_charts(summary: Summary) -> dict[str, Chart]:
         "threshold": curve(_DEPTH, axis("threshold", "Lowest probability on the list", "~%"), *cutoff),
         "lift": of_channel(
             lines(rows("curve", "share", "lift"), _DEPTH, lift),
-            levels | {"mark": {"type": "point", "filled": True, "color": "#222", "size": 45}, "encoding": place},
+            levels | {"mark": {"type": "point", "filled": True, "color": INK, "size": 45}, "encoding": place},
             levels | {"mark": {"type": "text", "dy": -11}, "encoding": place | {"text": {"field": "label"}}},
             below=(guide((0, 1), (1, 1)), *cutoff),
         ),

@@ -1,5 +1,8 @@
 """The figures in plain words."""
 
+import re
+import unicodedata
+
 from propensity.reporting.figures import Figures
 from propensity.specs.product import Product
 
@@ -23,6 +26,23 @@ def points(difference: float | None) -> str:
 
 def amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def money(value: float | None, currency: str | None, signed: bool = False) -> str:
+    """As in `1,250 EUR`, `€0.04` and `-€12.50`. The price of one message keeps the digits that it needs."""
+    if value is None:
+        return "–"
+    size = round(abs(value), 6)
+    if size >= 100 or size == round(size):
+        digits = f"{size:,.0f}"
+    elif size >= 1:
+        digits = f"{size:.2f}"
+    else:
+        digits = re.sub(r"(?<=\.\d\d)(\d*?)0+$", r"\1", f"{float(f'{size:.3g}'):.6f}")
+    sign = "" if not size else "-" if value < 0 else "+" if signed else ""
+    if currency and unicodedata.category(currency[-1]) == "Sc":  # a symbol
+        return f"{sign}{currency}{digits}"
+    return f"{sign}{digits} {currency}" if currency else sign + digits
 
 
 def verdict(figures: Figures) -> str:

@@ -31,6 +31,8 @@ class Company(Spec):
 
     customer_id: Names = Field([], description="The id column, or several for a composite key.")
     timezone: Text = Field("UTC", description="Of every time that carries no offset.")
+    currency: Text | None = Field(None, description="Of margins, costs and budgets, such as EUR or £. Only shown.")
+    labels: dict[Text, Text] = Field({}, description="What reports and reasons call a feature, by its column name.")
     engine: Literal["duckdb", "spark"] = "duckdb"
     customers: Customers | None = None
     contacts: Contacts | None = None
