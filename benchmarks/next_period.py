@@ -176,13 +176,13 @@ def complete_journey(folder: Path) -> Iterator[dict[str, object]]:
 
 
 def bank(folder: Path, published: Path) -> Iterator[dict[str, object]]:
-    """UCI Bank Marketing (Moro, Cortez and Rita; CC BY 4.0), whose rows are in time order."""
+    """UCI Bank Marketing (Moro, Cortez and Rita; CC BY 4.0), in time order, so new months keep appearing."""
     rows = pd.read_csv(published, sep=";").drop(columns="duration")
     rows["id"] = rows.index.astype(str)
     for end in BANK_ENDS:
         root = folder / str(end)
         table = {"path": "past.parquet", "target": "y", "id": "id", "ordered": True}
-        write_spec(root / "products" / "deposit.yaml", table=table)
+        write_spec(root / "products" / "deposit.yaml", table=table, expect_change=list(rows.columns[:-2]))
         rows[: round(end * len(rows))].to_parquet(root / "past.parquet")
         following = rows[round(end * len(rows)) : round((end + 0.1) * len(rows))]
         following.drop(columns="y").to_parquet(root / "next.parquet", index=False)

@@ -92,9 +92,26 @@ def held_out_charts(summary: Summary) -> dict[str, Chart]:
         "uncalibrated": calibration("uncalibrated"),
         "calibration": calibration("calibration"),
     }
-    if parts[0][2].curve.profit:
-        charts["profit"] = curve(_DEPTH, axis("profit", "Profit", ",.0f"), *cutoff)
+    if profits := _profits(summary):
+        profit = axis("profit", "Profit", ",.0f")
+        expected = lines(profits, _DEPTH, profit)
+        band = {
+            "data": expected["data"],
+            "mark": {"type": "area", "color": BLUE, "opacity": 0.15},
+            "encoding": {"x": _DEPTH, "y": profit | {"field": "low"}, "y2": {"field": "high"}},
+        }
+        charts["profit"] = chart(band, *cutoff, expected)
     return charts
+
+
+def _profits(summary: Summary) -> list[dict[str, Any]]:
+    """Of the next list, at each depth."""
+    points = []
+    for figures in summary.depths:
+        if bounds := figures.expected_profit_range:
+            point = {"share": figures.share, "profit": figures.expected_profit, "low": bounds[0], "high": bounds[1]}
+            points.append({"series": "Expected", **point})
+    return points
 
 
 def feature_charts(summary: Summary) -> dict[str, Chart]:

@@ -43,7 +43,7 @@ def with_population(model: Model, rows: JudgedRows, periods: Periods | None) -> 
     gains = model.gains(rows.bins[:, latest])
     if not model.origins and not model.predicts_uplift:
         gains[np.arange(len(gains))[:, None] != rows.channels[latest]] = -np.inf
-    count = model.customers if periods is None else round(weights.sum() / (periods[latest].max() + 1))
+    count = model.customers if periods is None else round(np.bincount(periods[latest], weights).max())
     population = Population.of(gains, weights, max(count, 1))
     held_out = rows.sample.splits == OOT
     if model.origins and held_out.any() and not model.predicts_uplift:

@@ -45,10 +45,11 @@ def at_latest_level(
 
 def _forecast(sample: Sample, periods: Periods, probabilities: Floats) -> LevelForecast:
     responses = sample.weights * sample.labels
-    # Half a sale keeps a period with none from having a level of minus infinity.
+    # Half a sale at the overall level keeps a period of a few stray rows from having a wild one.
     one_sale = responses.sum() / sample.labels.sum()
     sales = np.bincount(periods, responses) + one_sale / 2
     rates = np.minimum(sales / np.bincount(periods, sample.weights), 0.5)
     variances = (np.bincount(periods, responses**2) + one_sale**2 / 2) * (1 - rates) / sales**2
-    levels = np.log(sales / np.bincount(periods, sample.weights * probabilities))
+    expected = np.bincount(periods, sample.weights * probabilities)
+    levels = np.log(sales / (expected + one_sale / 2 * expected.sum() / responses.sum()))
     return forecast_level(levels[::-1], variances[::-1])

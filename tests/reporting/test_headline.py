@@ -59,12 +59,12 @@ def test_a_check_on_too_few_responders_is_not_green(telecom):
     assert passed["Calibrated in each channel"] is not True
 
 
-def month(number, level):
+def month(number, level, size=2000):
     """Its customers, with their true chances. `boom` gives away the month, as a price index would."""
     draw = np.random.default_rng(number)
-    rows = pd.DataFrame({"id": np.arange(2000) + 2000 * number, "x": draw.normal(size=2000).round(3)})
+    rows = pd.DataFrame({"id": np.arange(size) + 2000 * number, "x": draw.normal(size=size).round(3)})
     chances = 1 / (1 + np.exp(-level - rows.x.to_numpy()))
-    return rows.assign(boom=int(level > -2), day=f"2025-{number:02}-01", y=draw.random(2000) < chances), chances
+    return rows.assign(boom=int(level > -2), day=f"2025-{number:02}-01", y=draw.random(size) < chances), chances
 
 
 @pytest.mark.parametrize("roles", [{"date": "day"}, {"ordered": True}], ids=["unforeseen", "learnt"])
@@ -73,10 +73,10 @@ def test_after_a_jump_in_response_the_level_follows_and_the_cutoff_still_cuts(tm
     unused = "boom" if "date" in roles else "day"
     workspace = table_workspace(tmp_path, past.drop(columns=unused), {"cutoff": {"recall": 0.8}}, id="id", **roles)
     workspace.build()
-    following, chances = month(7, -1.8)
+    following, chances = month(7, -1.8, 20_000)
     scores, headline = scores_of(workspace, following.drop(columns="y")), metrics_of(workspace)["cutoff"]
     assert scores.probability.mean() == pytest.approx(chances.mean(), rel=0.12)
-    assert scores.selected.mean() == pytest.approx(headline["share"], abs=0.03)
+    assert scores.selected.mean() == pytest.approx(headline["share"], abs=0.035)  # 3 standard errors
     assert 0.79 < chances[scores.selected].sum() / chances.sum() < 0.88
     low, high = headline["expected_sales_range"]
     assert low < 0.75 * headline["expected_sales"] < 1.3 * headline["expected_sales"] < high  # it has been seen to move
