@@ -55,6 +55,10 @@ def edit_manifest(folder, **changes):
     path.write_text(json.dumps(json.loads(path.read_bytes()) | changes))
 
 
+def without_new_keys(now, then):
+    return {key: without_new_keys(now[key], then[key]) for key in then} if isinstance(then, dict) else now
+
+
 def spoil(folder):
     for path in snapshot(folder):
         if path.name != "manifest.json":
@@ -143,8 +147,7 @@ def test_format_1_is_taken_in_once_whatever_became_of_its_folder(old):
     migrated = relative(old / "ledger" / "march")
     then, now = (json.loads(files.pop(Path("manifest.json"))) for files in (original, migrated))
     assert migrated == original
-    then["products"]["offer"] |= {"model": None, "promised_recall": None}
-    assert {key: now[key] for key in then} == then | {"format": 2}
+    assert without_new_keys(now, then) == then | {"format": 2}
 
     shutil.rmtree(old / "lists")
     assert "already" in Workspace(old).campaign("march", scores=old / "scores.csv", commit=True).notes[-1]
