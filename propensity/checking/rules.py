@@ -65,7 +65,8 @@ def check_rules(warehouse: Warehouse, findings: CheckFindings, products: dict[st
         with findings.about("opt_outs"):
             warehouse.sources.header(source)
     for name in warehouse.layout.spec_files("campaigns"):
-        with findings.about(f"the campaign {name}"):
+        # A scheduled run, which gives a day, scores whatever state a campaign's draft is in.
+        with findings.about(f"the campaign {name}", "warning" if day else "error"):
             if not Ledger(warehouse.layout).committed(name):
                 _check_campaign(warehouse, findings, name, products, customers)
 
