@@ -49,6 +49,7 @@ def start_session(settings: Spark) -> Any:
         config |= {
             "spark.driver.host": "127.0.0.1",
             "spark.driver.memory": "4g",
+            "spark.log.level": "FATAL",  # or Java's stack would come before our own message about a bad value
             "spark.sql.shuffle.partitions": str(2 * cores()),
         }
     builder = SparkSession.builder.appName("propensity").master(settings.master or f"local[{cores()}]")
