@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from propensity.campaign.allocation import Allocation
+from propensity.campaign.budget_curve import budget_curve
 from propensity.campaign.plan import CONTACT, CONTROL, EXPLORE, Planner
 from propensity.campaign.problem import Limit
 from propensity.campaign.sums import Sums, sent
@@ -65,6 +66,7 @@ def outlook(planner: Planner, allocation: Allocation, sums: Sums, sales_ranges: 
         gap=(bound - value) / abs(bound) if bound else 0.0,
         limits=[_limit(*priced, contacts, value) for priced in zip(planner.limits, allocation.prices, strict=True)],
         baselines=Baselines(separate_lists=float(sums.separate_lists), random=float(sums.random)),
+        budget_curve=budget_curve(planner, sums),
         products=products,
         channels={name: totals(np.s_[:, at]) for at, name in enumerate(channels)},
     )

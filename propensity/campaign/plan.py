@@ -21,6 +21,7 @@ from propensity.tables import codes
 
 CONTACT, EXPLORE, CONTROL = range(3)
 ARMS = ("contact", "explore", "control")
+BUDGET = "the budget"
 HOUSEMATE = "another of the household was chosen"
 
 
@@ -47,6 +48,10 @@ class Plan:
         return self.problem.values(self.customers, self.products, self.channels)
 
 
+def budget_limit(budget: float, costs: Floats, product_count: int) -> Limit:
+    return Limit(BUDGET, np.tile(costs, (product_count, 1)), budget)
+
+
 def stated_limits(spec: Campaign, matrices: OfferMatrices, costs: Floats, where: str) -> list[Limit]:
     shape, limits = matrices.cells, []
 
@@ -62,7 +67,7 @@ def stated_limits(spec: Campaign, matrices: OfferMatrices, costs: Floats, where:
         return (np.indices(shape)[axis] == keys.index(key)).astype(float)
 
     if spec.budget is not None:
-        limits.append(Limit("the budget", np.tile(costs, (shape[0], 1)), spec.budget))
+        limits.append(budget_limit(spec.budget, costs, shape[0]))
     for channel, most in spec.capacity.items():
         use = ones([name or "" for name in matrices.channels], channel, "capacity", 1)
         limits.append(Limit(f"the capacity of {channel}", use, most))
@@ -102,20 +107,26 @@ class Planner:
         selects += ", household" if self.spec.one_per else ""
         self.matrices.parts.spread(engine, "draws", f"SELECT {selects} FROM {everyone} AS e {join}")
 
-    def allocate(self, engine: Engine, explored: NDArray[np.int64], where: str) -> Allocation:
+    def limits_left(self, explored: NDArray[np.int64]) -> list[Limit]:
         """`explored` is the number of explore offers in each cell."""
-        parts, left = self.matrices.parts, []
+        left = []
         for limit in self.limits:
-            room = limit.bound - (taken := float(limit.use.ravel() @ explored))
+            taken = float(limit.use.ravel() @ explored)
+            room = limit.bound - taken
             if not limit.is_minimum and room < -1e-9:
                 raise InputError(
-                    f"{where}: the limits conflict: the explore offers alone take {taken:,.6g} of "
+                    f"the limits conflict: the explore offers alone take {taken:,.6g} of "
                     f"{limit.name}, which is {limit.bound:,.6g}. Lower `explore:`, or raise the limit."
                 )
             left.append(replace(limit, bound=room if limit.is_minimum else max(room, 0)))
+        return left
+
+    def allocate(self, engine: Engine, explored: NDArray[np.int64], where: str) -> Allocation:
+        parts = self.matrices.parts
+        starts = [parts.span(part).start for part in parts.numbers]
         try:
-            starts = [parts.span(part).start for part in parts.numbers]
-            return allocate(PartitionedProblem(partial(self._problem, left), parts.rows, starts, engine.each))
+            load = partial(self.problem, self.limits_left(explored))
+            return allocate(PartitionedProblem(load, parts.rows, starts, engine.each))
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
 
@@ -151,7 +162,7 @@ class Planner:
         self.matrices.parts.save(part, arrays)
         return np.bincount(cells[picks], minlength=by_cell.shape[1])
 
-    def _problem(self, limits: list[Limit], part: int) -> Problem:
+    def problem(self, limits: list[Limit], part: int) -> Problem:
         load = partial(self.matrices.parts.load, part)
         gains = load("uplifts" if self.matrices.has_uplifts else "probabilities")
         households = load("households") if self.spec.one_per else None
@@ -159,7 +170,7 @@ class Planner:
         return Problem(gains, load("open"), self.margins, self.costs, load("slots"), counted, limits, households)
 
     def plan(self, allocation: Allocation, part: int) -> Plan:
-        parts, spec, problem = self.matrices.parts, self.spec, self._problem(self.limits, part)
+        parts, spec, problem = self.matrices.parts, self.spec, self.problem(self.limits, part)
         matrix, arms, cells = self.matrices.load(part), parts.load(part, "arms"), parts.load(part, "explored")
         start, permitted = parts.span(part).start, matrix.permitted
         choices = _best_channels(problem) if self.is_list else allocation.rule.choices(problem, start)

@@ -28,6 +28,7 @@ STEADINESS = 0.6
 SPLIT = 12
 SAMPLED_ROUNDS = 5
 TINY = 1e-7
+MET = 1e-6  # a minimum that is short by less than this is met
 
 
 @dataclass(frozen=True)
@@ -93,8 +94,12 @@ def _responses(requests: list[tuple[Floats, Ranges]], problem: Problem, first: i
 class Pricing:
     """The search for the prices of one problem's limits."""
 
-    def __init__(self, partitioned: PartitionedProblem, penalty: float | None = None) -> None:
+    def __init__(
+        self, partitioned: PartitionedProblem, penalty: float | None = None, range_count: int = RANGES, gap: float = GAP
+    ) -> None:
         self._partitioned = partitioned
+        self._ranges = _cut(0, partitioned.customers, range_count)
+        self._gap = gap
         problem = partitioned.sample
         self._trials: list[Floats] = []
         self._minimums = np.flatnonzero([limit.is_minimum for limit in problem.limits])
@@ -148,21 +153,28 @@ class Pricing:
             solved.x[:count], -solved.fun, prices, solved.x[count:].sum(), solved.lower.marginals[:count]
         )
 
-    def search(self) -> tuple[Plans, PlanMixture, Floats, float]:
-        """The plans, their best mix, the best prices and the bound that those prove."""
+    def charges(self, trial: int) -> Floats:
+        return self._partitioned.sample.charges(self._trials[trial])
+
+    def search(
+        self, bounds: Floats | None = None, known: Plans | None = None
+    ) -> tuple[Plans, PlanMixture, Floats, float]:
+        """The plans, their best mix, the best prices and the bound that those prove.
+
+        A later search, for other `bounds` than the limits', can start from the plans that are `known` from an earlier one.
+        """
         partitioned = self._partitioned
-        bounds = self._partitioned.sample.bounds
-        ranges = _cut(0, partitioned.customers, RANGES)
-        prices = best = np.zeros(len(bounds))
+        bounds = partitioned.sample.bounds if bounds is None else bounds
+        prices = best = self._mix(known, bounds).prices if known else np.zeros(len(bounds))
         bound = np.inf
-        kept: list[Plans] = []
+        kept = [known] if known else []
         value = -np.inf
         used = None
         for turn in range(MOST_ROUNDS):
             sampled = [] if partitioned.is_one_part or turn >= SAMPLED_ROUNDS else self._sampled_prices(best, used)
             trials = range(len(self._trials), len(self._trials) + 1 + len(sampled))
             self._trials += [prices, *sampled]
-            new = self._plans([(trial, ranges, 0) for trial in trials])
+            new = self._plans([(trial, self._ranges, 0) for trial in trials])
             for trial in trials:
                 trial_plans = new.take(new.trials == trial)
                 uses = trial_plans.uses.sum(axis=0)
@@ -173,7 +185,7 @@ class Pricing:
                     used = uses
             plans = Plans.join([*kept, new])
             mix = self._mix(plans, bounds)
-            if bound - mix.value <= GAP * abs(bound) + TINY:
+            if bound - mix.value <= self._gap * abs(bound) + TINY:
                 break
             prices = mix.prices if mix.value <= value else STEADINESS * best + (1 - STEADINESS) * mix.prices
             value = mix.value
@@ -183,10 +195,10 @@ class Pricing:
 
     def solve(self) -> Priced:
         plans, mix, prices, bound = self.search()
-        if mix.shortfall > 1e-6:
+        if mix.shortfall > MET:
             raise conflict(self._partitioned)
         sample = self._partitioned.sample
-        ranges = _cut(0, self._partitioned.customers, RANGES)
+        ranges = self._ranges
         bounds = sample.bounds
         decided: dict[int, list[Ranges]] = {}
         undecided = []
@@ -213,7 +225,7 @@ class Pricing:
             mix = self._mix(plans, bounds + TINY)
         # The mix cannot see controls, so where it picks no plan they follow the prices. A tie goes to no offer.
         charges = sample.charges(prices)
-        by_trial = [(sample.charges(self._trials[trial]), np.array(settled)) for trial, settled in decided.items()]
+        by_trial = [(self.charges(trial), np.array(settled)) for trial, settled in decided.items()]
         return Priced(
             prices, bound, AllocationRule(charges + TINY * np.abs(charges), by_trial), np.array(undecided, np.int64)
         )
@@ -233,7 +245,7 @@ def conflict(partitioned: PartitionedProblem) -> InputError:
     obstacle = (
         " and ".join(others) or "the customers who may be contacted, are inside the cutoff and have room for an offer"
     )
-    short = f" At best, {np.ceil(mix.shortfall - 1e-6):,.0f} contacts are lacking." if mix.shortfall > 1e-6 else ""
+    short = f" At best, {np.ceil(mix.shortfall - MET):,.0f} contacts are lacking." if mix.shortfall > MET else ""
     return InputError(
         f"The limits conflict: {' and '.join(wanted)} cannot be met within {obstacle}.{short} Loosen one of them."
     )

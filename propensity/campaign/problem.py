@@ -105,6 +105,13 @@ class Problem:
             list(in_threads(work, (slice(start, start + step) for start in range(0, len(ranges), step))))
         return revenue, contacts.reshape(len(ranges), charges.size)
 
+    def sales(self, charges: Floats) -> float:
+        """What the counted customers would buy, if all chose at these charges."""
+        choices = np.empty(self.open.shape[:2], np.int8)
+        self.respond(charges, np.array([[0, len(self.slots)]]), choices)
+        customers, products = np.divmod(np.flatnonzero(choices != NOTHING), len(self.margins))
+        return float(self.gains[customers, products, choices[customers, products]] @ self.counted[customers])
+
 
 @compiled
 def _respond(

@@ -84,6 +84,14 @@ class Baselines(Record):
     random: float
 
 
+class BudgetPoint(Record):
+    """What the best plan that spends this much would bring, estimated from a sample of the customers."""
+
+    cost: float
+    expected_sales: float
+    expected_profit: float
+
+
 class Outlook(Totals):
     """What a plan is expected to achieve."""
 
@@ -97,6 +105,7 @@ class Outlook(Totals):
     gap: float
     limits: list[LimitUse]
     baselines: Baselines
+    budget_curve: list[BudgetPoint] = Field([], description="By rising cost, up to where more stops paying.")
     products: dict[str, ProductOutlook]
     channels: dict[str, Totals]
 
