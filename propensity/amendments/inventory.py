@@ -77,7 +77,9 @@ class Inventory:
         specs = [layout.company, *layout.feature_tables.values(), *self._products]
         specs += [layout.campaign(name) for name in layout.spec_files("campaigns")]
         specs += [Campaign.model_validate(campaign.record.spec) for campaign in self.committed]
-        return list({place.model_dump_json(): place for place in _places_in(specs)}.values())
+        # The copy of a DataFrame that a committed list keeps is ours to clean.
+        places = (place for place in _places_in(specs) if not place.is_frame)
+        return list({place.model_dump_json(): place for place in places}.values())
 
     def files_of(self, source: Place) -> list[Path]:
         with suppress(InputError):  # a file that is gone holds nobody

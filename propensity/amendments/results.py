@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from propensity.store.result import Result
+
 
 @dataclass
-class Amended:
+class Amended(Result):
     """A committed campaign after a recheck or a cancellation."""
 
     campaign: str
@@ -21,7 +23,7 @@ class Amended:
 
 
 @dataclass
-class Erased:
+class Erased(Result):
     """What an erasure changed, and what is left for the user to do. It names no customer."""
 
     at: datetime

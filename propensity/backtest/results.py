@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from propensity.store.result import Result
+
 RANDOM = "random"
 SIMPLE_RULE = "recency and frequency"
 
@@ -44,7 +46,7 @@ class PeriodResult:
 
 
 @dataclass
-class ProductBacktest:
+class ProductBacktest(Result):
     """One product's periods, oldest first."""
 
     periods: list[PeriodResult]
@@ -54,7 +56,7 @@ class ProductBacktest:
 
 
 @dataclass
-class Backtest:
+class Backtest(Result):
     """Every product that could be replayed, and why the others could not."""
 
     products: dict[str, ProductBacktest]

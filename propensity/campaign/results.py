@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from propensity.store.result import Result
+
 
 @dataclass
-class Story:
+class Story(Result):
     """Why one customer is on or off a campaign's lists."""
 
     campaign: str
@@ -19,7 +21,7 @@ class Story:
 
 
 @dataclass
-class Readout:
+class Readout(Result):
     """What a campaign achieved against its control group."""
 
     campaign: str
@@ -35,7 +37,7 @@ class Readout:
 
 
 @dataclass
-class ExperimentReadout:
+class ExperimentReadout(Result):
     """Each arm of an experiment against its control."""
 
     control: str

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from propensity.store.result import Result
+
 
 @dataclass
-class ProductHealth:
+class ProductHealth(Result):
     """The monitor's verdict on one champion, and what was done about it."""
 
     product: str
@@ -20,7 +22,7 @@ class ProductHealth:
 
 
 @dataclass
-class Monitoring:
+class Monitoring(Result):
     """The monitor's verdicts on one day."""
 
     date: str

@@ -10,6 +10,9 @@ from propensity.specs.fields import Names, Spec, Text
 Kind = Literal["number", "category", "flag", "date"]
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 KIND_NAMES = {"text": "category", "string": "category", "boolean": "flag", "numeric": "number"}
+# The name under which a DataFrame is saved, so that it can be read like any file.
+FRAME_FILE = "given-as-dataframe.parquet"
+FRAME_LABEL = "the DataFrame"
 
 
 def _kind(name: Any) -> Any:
@@ -64,9 +67,19 @@ class Place(Dialect):
         return self
 
     @property
-    def label(self) -> str:
-        """For messages. Never the url, which may hold a password."""
+    def location(self) -> str:
+        """The path, or else the table's name. Never the url, which may hold a password."""
         return self.path or ".".join(part for part in (self.bd_name, self.table) if part)
+
+    @property
+    def is_frame(self) -> bool:
+        """It is our own copy of a DataFrame, at a path that means nothing to the user."""
+        return self.location.endswith(FRAME_FILE)
+
+    @property
+    def label(self) -> str:
+        """For messages."""
+        return FRAME_LABEL if self.is_frame else self.location
 
 
 class Join(Place):

@@ -66,7 +66,7 @@ def place_digest(layout: Layout, place: Place) -> str:
         return table_digest(table, table.columns, layout.cache)
     if place.bd_name and (layout.company.engine == "spark" or not place.path):
         return uuid.uuid4().hex  # a catalogue does not say when its rows change
-    return files_digest(data_files(place.label, layout.root), layout.cache)
+    return files_digest(data_files(place.location, layout.root), layout.cache)
 
 
 def source_digest(layout: Layout, source: Source) -> str:

@@ -47,8 +47,8 @@ class DataFile:
 
 def open_files(source: Place, root: Path, files: Sequence[DataFile] | None = None) -> Table:
     """`files` are those to read, if not all of the source's."""
-    files = files or data_files(source.label, root)
-    if [file.path for file in files] == [root / _portable(source.label, root)]:
+    files = files or data_files(source.location, root)
+    if [file.path for file in files] == [root / _portable(source.location, root)]:
         return files[0].open(source.label, source)
     return FileSet(files, source, root)
 

@@ -56,9 +56,9 @@ class Places:
 
     def _listing(self, place: Place) -> list[DataFile]:
         """Taken once, so that a command sees one state of a folder that is being written to."""
-        if place.label not in self._listings:
-            self._listings[place.label] = data_files(place.label, self.layout.root)
-        return self._listings[place.label]
+        if place.location not in self._listings:
+            self._listings[place.location] = data_files(place.location, self.layout.root)
+        return self._listings[place.location]
 
     def _folder_values(self, place: Place, column: str) -> dict[Path, str]:
         """Each file's value of a column that the files are partitioned by; nothing if they are not."""

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from propensity.store.result import Result
+
 
 @dataclass
-class Evaluation:
+class Evaluation(Result):
     """Each method's figures on held-out events."""
 
     methods: dict[str, dict[str, float]]
@@ -19,7 +21,7 @@ class Evaluation:
 
 
 @dataclass
-class Written:
+class Written(Result):
     """A file that a command wrote, and the methods behind it."""
 
     path: Path
@@ -29,7 +31,7 @@ class Written:
 
 
 @dataclass
-class Neighbours:
+class Neighbours(Result):
     """Each item's nearest others, in a file or as rows."""
 
     path: Path | None
