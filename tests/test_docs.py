@@ -122,7 +122,7 @@ def test_every_command_and_option_that_a_page_shows_exists(page):
     spans = code_spans(prose(page))
     for line in lines + spans:
         if called := re.match(r"propensity (?:-C \S+ )?([a-z].*)", line):
-            assert command_of(called[1]), line
+            assert command_of(called[1]) or called[1] in get_command(app).commands, line
             spans.append(called[1])
     every_option = set().union(*COMMANDS.values())
     for span in spans:
