@@ -22,7 +22,8 @@ _journals: list[list[Path]] = []
 @contextmanager
 def journal() -> Iterator[list[Path]]:
     """Collects what is put in place meanwhile, so that a failure can say what was done before it."""
-    _journals.append(published := [])
+    published: list[Path] = []
+    _journals.append(published)
     try:
         yield published
     finally:

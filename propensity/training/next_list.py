@@ -91,7 +91,7 @@ def _latest_rows(periods: Periods) -> NDArray[np.bool_]:
 
 
 def _shift_to_real_level(probabilities: Floats, sample: Sample) -> float:
-    return odds_shift(probabilities, sample.weights, max(sample.weights @ sample.labels, 0.5))
+    return odds_shift(probabilities, sample.weights, max(float(sample.weights @ sample.labels), 0.5))
 
 
 def _recent_curve(

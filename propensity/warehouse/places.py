@@ -12,6 +12,7 @@ from propensity.store.cache import sweep
 from propensity.store.fingerprints import digest, files_digest, table_digest
 from propensity.store.layout import Layout
 from propensity.tables import lakes
+from propensity.tables.atomic import atomic_file, restrict
 from propensity.tables.files import DataFile, data_files, open_files
 from propensity.tables.postgres import PostgresTable
 from propensity.tables.table import Table, column_names, name_key
@@ -114,7 +115,9 @@ class Places:
         if not path.exists():
             sweep(path.parent)
             reader = TypedReader(self._table(place, only), place, self.layout.company.timezone)
-            stage(reader, needs, path)
+            with atomic_file(path) as draft:
+                stage(reader, needs, draft)
+                restrict(draft, [] if place.url else [file.path for file in self._files(place, only)])
         with suppress(OSError):
             path.touch()
         relation = self.aliased(place.label, self.engine.parquet("staged", [path]))

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from propensity.tables import codes, dates, overlap
-from propensity.tables.atomic import atomic_file
 from propensity.tables.table import Table, name_key
 from propensity.tables.threads import in_threads
 from propensity.tables.typed import TypedReader
@@ -83,8 +82,7 @@ def stage(reader: TypedReader, needs: Needs, path: Path) -> None:
             rows = rows.filter(~is_repeat)
             table.note(f"{table.name}: its files overlap. {is_repeat.sum():,} rows that came again were counted once.")
     how_read = json.dumps({"notes": table.notes, "date_orders": reader.date_orders})
-    with atomic_file(path) as draft:
-        pq.write_table(rows.replace_schema_metadata({_HOW_READ: how_read}), draft, row_group_size=122_880)
+    pq.write_table(rows.replace_schema_metadata({_HOW_READ: how_read}), path, row_group_size=122_880)
 
 
 def recall_reading(path: Path, table: Table) -> None:

@@ -111,6 +111,14 @@ def test_a_copy_or_a_rewritten_file_is_no_more_readable(tmp_path):
     assert [mode(path) for path in (out, folder, folder / "sms.csv")] == [0o640, 0o750, 0o600]
 
 
+@posix_only
+def test_the_cached_copy_of_a_source_is_no_more_readable(tmp_path):
+    workspace = company(tmp_path, numbered(10))
+    (tmp_path / "scores.csv").chmod(0o600)
+    run(workspace)
+    assert {mode(path) for path in (tmp_path / ".cache" / "tables").glob("*.parquet")} == {0o600}
+
+
 def test_a_full_disk_after_a_commit_says_that_it_was_committed(tmp_path, monkeypatch):
     def full(*arguments, **options):
         raise OSError(28, "No space left on device")

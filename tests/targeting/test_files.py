@@ -91,8 +91,9 @@ def test_a_customers_latest_rows_speak_for_all_their_rows(built, fresh):
         False,
         False,
     ]
-    listed, _ = list_of(built, rows, share=1, keep="day")
-    assert dict(zip(listed.id, listed.day, strict=True)) == dict.fromkeys(fresh.id[[0, 2]], "2026-02-01")
+    for date in (None, "2026-03-01"):
+        listed, _ = list_of(built, rows, share=1, keep="day", date=date)
+        assert dict(zip(listed.id, listed.day, strict=True)) == dict.fromkeys(fresh.id[[0, 2]], "2026-02-01")
 
 
 def test_one_address_in_two_spellings_is_one_customer(built, fresh):

@@ -31,6 +31,7 @@ class Batch:
     features: pa.Table  # with the channel, if the table has it
     days: Any  # one number for all rows, or an array, or None
     cells: pa.Table  # as read
+    dates: NDArray[Any] | None = None  # the rows' own, whichever day they are seen from
 
 
 @dataclass
@@ -63,7 +64,7 @@ class BatchReader:
         if model.channel and (self.reads_arms or not model.control) and (column := table.lookup(model.channel)):
             self._columns[model.channel] = column
         self._ids = {name: table.find(name, "the id") for name in self.id_columns}
-        self._date = table.lookup(self.date_column) if self.date_column and not self.as_of else None
+        self._date = table.lookup(self.date_column) if self.date_column else None
         self._needs_days = model.dated and any(feature.kind == "date" or feature.trend for feature in model.features)
         if self._needs_days and not self._date and not self.as_of:
             self.as_of = date.today()
@@ -108,7 +109,8 @@ class BatchReader:
 
     def typed(self, first: int, cells: pa.Table) -> Batch:
         rows = np.arange(first, first + len(cells))
-        days = contact_days(self.reader, self._date, cells[self._date], first, self._needs_days) if self._date else None
+        needs_dates = self._needs_days and not self.as_of
+        days = contact_days(self.reader, self._date, cells[self._date], first, needs_dates) if self._date else None
         origin = pa.scalar(day_number(self.as_of), pa.float32()) if self.as_of else days
         features = {
             feature.name: feature_column(
@@ -126,8 +128,9 @@ class BatchReader:
         ids = {name: self.reader.ids(column, cells[column], first) for name, column in self._ids.items()}
         # A table with no columns still has to know its length.
         typed = pa.table(features) if features else cells.select([])
-        on = day_number(self.as_of) if self.as_of else None if days is None else days.to_numpy(zero_copy_only=False)
-        return Batch(rows, pa.table(ids or {"row": rows + 1}), typed, on, cells)
+        dates = None if days is None else days.to_numpy(zero_copy_only=False)
+        seen_from = day_number(self.as_of) if self.as_of else dates
+        return Batch(rows, pa.table(ids or {"row": rows + 1}), typed, seen_from, cells, dates)
 
 
 def typed_batch(model: Model, rows: pa.Table, day: date, timezone: str) -> Batch:

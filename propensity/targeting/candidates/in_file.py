@@ -191,7 +191,8 @@ class FileCandidates(Candidates):
         customers = customers[positions]
         is_latest, has_responded = np.ones(len(positions), bool), np.zeros(len(positions), bool)
         if self._batches.has_dates:
-            days = np.nan_to_num(np.concatenate([part.batch.days for part in self._spooled])[positions], nan=-np.inf)
+            dates = [part.batch.dates for part in self._spooled if part.batch.dates is not None]
+            days = np.nan_to_num(np.concatenate(dates)[positions], nan=-np.inf)
             latest = np.full(customers.max() + 1, -np.inf)
             np.maximum.at(latest, customers, days)
             is_latest = days == latest[customers]
