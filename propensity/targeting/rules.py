@@ -38,6 +38,7 @@ class ContactRule:
     """One reason not to contact someone."""
 
     name: str  # as `left_off`, `why` and the funnel give it
+    meaning: str  # one sentence for a reader of the campaign's page
     # Without this, the rule applies only where the scores are marked with its name, or the choice of offers applies it.
     find: Callable[[RuleContext], Iterable[Stopped]] | None = None
     varies_by_campaign: bool = False
@@ -164,28 +165,55 @@ UNLIKE_TRAINING = "data unlike training"
 
 RULES = (
     # The product is not for these at all. They do not count as sales that a list has missed.
-    ContactRule(NO_ID),
-    ContactRule("not a customer", _former_customers),
-    ContactRule("outside the audience", _outside_the_audience, varies_by_campaign=True),
-    ContactRule("not eligible", _ineligible),
-    ContactRule(OWNS_IT, _owners),
-    ContactRule(RESPONDED, _other_rows_of_responders),
+    ContactRule(NO_ID, "Their row has no customer id."),
+    ContactRule("not a customer", "They had left, or had not yet joined, on that day.", _former_customers),
+    ContactRule(
+        "outside the audience",
+        "They are not in the group that this campaign is meant for.",
+        _outside_the_audience,
+        varies_by_campaign=True,
+    ),
+    ContactRule(
+        "not eligible", "They do not meet the product's conditions, or it is not known that they do.", _ineligible
+    ),
+    ContactRule(OWNS_IT, "They have the product, or bought it too recently to be offered it again.", _owners),
+    ContactRule(
+        RESPONDED, "The file that was scored shows that they have said yes already.", _other_rows_of_responders
+    ),
     # It is for these, but they cannot have it now, or not in this channel.
-    ContactRule(NO_SCORE),
-    ContactRule(NOT_OFFERED),
-    ContactRule("not reachable", _unreachable, varies_by_campaign=True),
-    ContactRule("opted out", _opted_out),
-    ContactRule("suppressed", _suppressed, varies_by_campaign=True),
-    ContactRule("at the frequency cap", _at_the_cap),
-    ContactRule("in the lasting holdout", _held_out),
-    ContactRule("a control of an earlier campaign", _controls),
-    ContactRule(UNCHECKED),
-    ContactRule(UNLIKE_TRAINING),
-    ContactRule(UNSELECTED),
-    ContactRule(FURTHER_ROWS),
+    ContactRule(NO_SCORE, "No chance of buying this product was given for them."),
+    ContactRule(NOT_OFFERED, "The product is not offered in the channels that they were scored for."),
+    ContactRule(
+        "not reachable",
+        "We have no way to reach them, such as a phone number or an address.",
+        _unreachable,
+        varies_by_campaign=True,
+    ),
+    ContactRule("opted out", "They asked not to be contacted, in the channels that could reach them.", _opted_out),
+    ContactRule(
+        "suppressed",
+        "They are on a list of people to leave out of this campaign.",
+        _suppressed,
+        varies_by_campaign=True,
+    ),
+    ContactRule("at the frequency cap", "They have had as many messages lately as the company allows.", _at_the_cap),
+    ContactRule(
+        "in the lasting holdout",
+        "They are in a random group that no campaign ever contacts, as a yardstick.",
+        _held_out,
+    ),
+    ContactRule(
+        "a control of an earlier campaign",
+        "An earlier campaign held this product back from them, and is still being measured.",
+        _controls,
+    ),
+    ContactRule(UNCHECKED, "The rules could not be worked out, so nobody is taken to pass them."),
+    ContactRule(UNLIKE_TRAINING, "The data is so unlike what the model learnt from that its scores cannot be trusted."),
+    ContactRule(UNSELECTED, "The file of scores marks them as not to be contacted."),
+    ContactRule(FURTHER_ROWS, "The customer has several rows, and another of them is used."),
     # Which of several customers is kept depends on what their offers are worth.
-    ContactRule(SHARED_ADDRESS),
-    ContactRule(HOUSEMATE),
+    ContactRule(SHARED_ADDRESS, "Another customer has the same address, and only one of them may get a message."),
+    ContactRule(HOUSEMATE, "Only one customer in a household gets an offer, and a housemate was picked."),
 )
 RULE_NAMES = [rule.name for rule in RULES]
 # A row's code is the place of the first rule that stops it, or else this.
