@@ -44,7 +44,8 @@ class DuckEngine(Engine):
             "checkpoint_threshold": "1TB",
         }
         self._database = self._cleanup.enter_context(duckdb.connect(config=settings))
-        self._database.execute(f"SET GLOBAL TimeZone = {literal(timezone)}; SET enable_progress_bar = false")
+        # The progress bar is turned off in each cursor. Here, in Jupyter, that would need ipywidgets.
+        self._database.execute(f"SET GLOBAL TimeZone = {literal(timezone)}")
 
     @contextmanager
     def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
