@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from propensity.campaign.figures import NOT_SENT, TOO_FEW, ArmComparison, CampaignFigures
+from propensity.reporting.campaign import readout_page, write_campaign_report
 from propensity.reporting.pages import write_with_json
-from propensity.reporting.verdict import percent, points
+from propensity.reporting.verdict import money, percent, points
 from propensity.store.campaign_record import CampaignRecord
 from propensity.store.layout import Layout
 
 
-def readout_verdict(record: CampaignRecord, figures: CampaignFigures) -> str:
+def readout_verdict(record: CampaignRecord, figures: CampaignFigures, currency: str | None = None) -> str:
     overall = figures.overall
     if overall is None:
         return (
@@ -26,37 +27,30 @@ def readout_verdict(record: CampaignRecord, figures: CampaignFigures) -> str:
             f"Too few to tell: {overall['responses']:,} of {overall['rows']:,} contacted and "
             f"{overall['control_responses']:,} of {overall['control_rows']:,} controls bought."
         )
-    earned = _with_interval(
-        overall["incremental_sales"], "extra sales", overall["incremental_sales_low"], overall["incremental_sales_high"]
-    )
+    earned = "{incremental_sales:z,.0f} extra sales ({incremental_sales_low:z,.0f} to {incremental_sales_high:z,.0f})"
+    earned = earned.format_map(overall)
     if "incremental_profit" in overall:
-        earned += f" and {_profit(overall)}"
+        earned += f" and {_profit(overall, currency)}"
     return (
         f"{overall['conclusion'].capitalize()}: {percent(overall['rate'])} of those contacted bought, against "
         f"{percent(overall['control_rate'])} of the controls. That is {points(overall['uplift'])}, about {earned}."
     )
 
 
-def _profit(figures: ArmComparison) -> str:
-    return _with_interval(
-        figures["incremental_profit"], "profit", figures["incremental_profit_low"], figures["incremental_profit_high"]
-    )
-
-
-def _with_interval(value: float, unit: str, low: float, high: float) -> str:
-    return f"{value:z,.0f} {unit} ({low:z,.0f} to {high:z,.0f})"
-
-
-def _page(layout: Layout, campaign: str) -> Path:
-    return layout.reports / "campaigns" / "readouts" / f"{campaign}.html"
+def _profit(figures: ArmComparison, currency: str | None) -> str:
+    amounts = figures["incremental_profit"], figures["incremental_profit_low"], figures["incremental_profit_high"]
+    return "{} profit ({} to {})".format(*(money(round(amount), currency) for amount in amounts))
 
 
 def write_readout_report(layout: Layout, record: CampaignRecord, figures: CampaignFigures) -> Path:
-    shown = {"campaign": record.campaign, "verdict": readout_verdict(record, figures), **vars(figures)}
-    return write_with_json(layout, _page(layout, record.campaign), "readout.html", shown)
+    verdict = readout_verdict(record, figures, layout.company.currency)
+    shown = {"campaign": record.campaign, "verdict": verdict, **vars(figures)}
+    page = write_with_json(layout, readout_page(layout, record.campaign), "readout.html", shown, record=record)
+    write_campaign_report(layout, record)  # which now links here
+    return page
 
 
 def remove_readout_report(layout: Layout, campaign: str) -> None:
-    page = _page(layout, campaign)
+    page = readout_page(layout, campaign)
     for path in (page, page.with_suffix(".json")):
         path.unlink(missing_ok=True)
