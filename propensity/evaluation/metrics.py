@@ -20,6 +20,13 @@ def wilson(rate: float, trials: float, z: float = Z_95) -> tuple[float, float]:
     return float(max((middle - half) / (1 + spread), 0)), float(min((middle + half) / (1 + spread), 1))
 
 
+def response_intervals(rates: Floats, shares: Floats, responses: int) -> tuple[Floats, Floats]:
+    """The 95% intervals of groups' rates. However rows are weighted, the evidence is the `responses` really seen."""
+    trials = max(responses, 1) / max(float(rates @ shares), 1e-12) * shares
+    low, high = np.array([wilson(rate, count) for rate, count in zip(rates, trials, strict=True)]).T
+    return low, high
+
+
 def _figures(ranking: Ranking, selected: Floats) -> dict[str, float]:
     contacts = ranking.weights @ selected
     sales = ranking.weights @ (selected * ranking.labels)

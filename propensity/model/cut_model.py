@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from propensity.evaluation.cutoffs import CutoffCurve
 from propensity.evaluation.ranking import Floats
 from propensity.model.model import Model
+from propensity.model.naming import FeatureNames
 from propensity.specs.channels import channel_key
 from propensity.specs.company import Company
 from propensity.specs.errors import InputError, listing
@@ -37,6 +38,7 @@ class CutModel:
     depth: float | None  # the share of the latest customers that each threshold lets in; None for profit
     thresholds: Floats  # for each offered channel, when customers are scored in all of them
     own_thresholds: Floats  # for each channel position, when rows come with a channel
+    names: FeatureNames
 
     @property
     def origins(self) -> dict[str, tuple[str, str]]:
@@ -96,7 +98,17 @@ def make_cut_model(
         channels = [channels[at] for at in first]
     usual = curve or (model.channel_curve if model.origins else model.cutoff_curve)
     cut_model = partial(
-        CutModel, name, version, model, rule, channels, positions, bool(product.channels), _meaning(product), usual
+        CutModel,
+        name,
+        version,
+        model,
+        rule,
+        channels,
+        positions,
+        bool(product.channels),
+        _meaning(product),
+        usual,
+        names=FeatureNames.of(name, product, company),
     )
     if rule.profit:
         if product.margin is None:

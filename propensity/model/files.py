@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -82,8 +83,16 @@ def load_model(folder: Path) -> Model:
         CutoffCurve(**arrays["channel"]),
         movement=Movement(**_plain(arrays.get("movement", {}))),
         population=Population(**_plain(arrays["population"])) if "population" in arrays else None,
+        bin_shares=_bin_shares(folder),
         **settings,
     )
+
+
+def _bin_shares(folder: Path) -> dict[str, list[float]]:
+    """Reasons compare a customer with these. Scoring must not stop for the want of them."""
+    with suppress(InputError):
+        return json.loads(_read(folder, "evidence.json"))["profile"]["features"]
+    return {}
 
 
 def load_record(folder: Path) -> "EvidenceRecord":

@@ -43,6 +43,8 @@ class Model:
     # By column: whether the training table had the day or the month first. It settles a file that does not show which.
     date_orders: dict[str, str] = field(default_factory=dict)
     population: Population | None = None  # None in the versions of the first release
+    # By feature, the share of customers in each bin, as in `Profile`. Only a model that was loaded has them.
+    bin_shares: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def candidates(self) -> int:

@@ -1,5 +1,7 @@
-"""Why a customer is on a list, in the analyst's own column names."""
+"""Why a customer is on a list, in words that can be read aloud."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,15 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from propensity.model.cut_model import CutModel
 from propensity.model.features import Feature, encode, floats
-from propensity.model.model import Model
+from propensity.model.naming import Wording
 from propensity.tables import codes
 
 REASONS = 3
 
 
-def reasons_in(model: Model, table: pa.Table, days: Any, channels: NDArray[np.int32]) -> pa.Array:
-    """The three features that most raise each row's score, as in `tariff = gold; visits = 12; age = 63`."""
+def reasons_in(cut_model: CutModel, table: pa.Table, days: Any, channels: NDArray[np.int32]) -> pa.Array:
+    """The three features that most raise each row's score, as in `Bought Parking 6 times in 90 days; age = 63`."""
+    model = cut_model.model
     bins, _ = encode(model.features, table, days, later=model.channel)
     model.set_channels(bins, channels)
     contributions = model.contributions(bins)
@@ -38,7 +42,7 @@ def reasons_in(model: Model, table: pa.Table, days: Any, channels: NDArray[np.in
         order = np.argsort(strongest.astype(np.int16), kind="stable")
         groups = np.split(order, np.cumsum(np.bincount(strongest))[:-1])
         described = [
-            _describe(model.features[at], table[model.features[at].name].take(group), model.dated)
+            _describe(cut_model, model.features[at], table[model.features[at].name].take(group))
             for at, group in zip(usable, groups, strict=False)
             if len(group)
         ]
@@ -51,7 +55,18 @@ def reasons_in(model: Model, table: pa.Table, days: Any, channels: NDArray[np.in
     return pc.binary_join_element_wise(*phrases, "; ")
 
 
-def _describe(feature: Feature, cells: codes.Cells, dated: bool) -> pa.Array:
+def _describe(cut_model: CutModel, feature: Feature, cells: codes.Cells) -> pa.Array:
+    model = cut_model.model
+    return phrases_for(
+        feature, cells, cut_model.names.wording(feature.name), model.bin_shares.get(feature.name), model.dated
+    )
+
+
+def phrases_for(
+    feature: Feature, cells: codes.Cells, wording: Wording, bin_shares: list[float] | None, dated: bool
+) -> pa.Array:
+    """Each value in words, beside what is true of most customers where that differs."""
+    comparison = ""
     if feature.kind == "category":
         shown = codes.plain(cells)
     else:
@@ -67,4 +82,47 @@ def _describe(feature: Feature, cells: codes.Cells, dated: bool) -> pa.Array:
             shown = pc.divide(pc.round(pc.multiply(numbers, 10**digits)), 10**digits).cast(pa.string())
             if feature.kind == "date":
                 shown = pc.binary_join_element_wise(shown, " days ago", "")
-    return pc.binary_join_element_wise(f"{feature.name} = ", shown, "").fill_null(f"{feature.name} is unknown")
+            if wording.unit:
+                unit = pc.if_else(pc.equal(numbers, 1), wording.unit.removesuffix("s"), wording.unit)
+                shown = pc.binary_join_element_wise(shown, unit, " ")
+            # A trend's bins are distances from a line, which are nobody's values.
+            if wording.is_plain and bin_shares and feature.kind == "number" and not feature.trend:
+                comparison = _comparisons(feature, wording, bin_shares).take(np.searchsorted(feature.edges, values))
+    phrases = pc.binary_join_element_wise(wording.before, shown, wording.after, comparison, "")
+    return phrases.fill_null(wording.when_empty or f"{wording.name}: unknown")
+
+
+def _comparisons(feature: Feature, wording: Wording, bin_shares: list[float]) -> pa.Array:
+    """For a value in each bin, what holds for more than half of the customers and not for that value."""
+    empty, *shares = bin_shares
+    edges = feature.edges
+    usual = [""] * len(shares)
+    if empty > 0.5 and wording.empty_means != "unknown":
+        usual = [wording.empty_means] * len(shares)
+    elif empty < 0.5:
+        # The lowest bins that hold most customers between them, and then the highest.
+        last_low = int(np.argmax(np.cumsum(shares) > 0.5))
+        first_high = len(shares) - 1 - int(np.argmax(np.cumsum(shares[::-1]) > 0.5))
+        for at in range(last_low + 1, len(shares)):
+            usual[at] = _at_most(edges[last_low], feature, wording)
+        for at in range(first_high):
+            usual[at] = _at_least(edges[first_high - 1], wording)
+    return pa.array([f" (most customers: {words})" if words else "" for words in usual])
+
+
+def _at_most(edge: float, feature: Feature, wording: Wording) -> str:
+    if wording.is_whole:
+        return f"{math.floor(edge)} or fewer" if edge >= 1 else "0"
+    if feature.value_range and 0 < edge < feature.value_range[0] and feature.value_range[2] > 0.5:
+        return "0"  # the edge lies between zero and every other value
+    return f"{_rounded(edge, math.ceil)} or less"
+
+
+def _at_least(edge: float, wording: Wording) -> str:
+    return f"{math.floor(edge) + 1} or more" if wording.is_whole else f"over {_rounded(edge, math.floor)}"
+
+
+def _rounded(edge: float, outwards: Callable[[float], int]) -> str:
+    """Whole from 10 up, else two digits, and always so that what is said of most customers stays true."""
+    decimals = max(1 - math.floor(math.log10(abs(edge) or 1)), 0)
+    return f"{outwards(edge * 10**decimals) / 10**decimals:.12g}"

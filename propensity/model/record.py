@@ -70,6 +70,8 @@ class Explanation(StoredRecord):
     group_of_dot: list[int]  # each of those customers' group
     ordered: bool  # the groups are ranges, from low to high
     actual: list[float | None] | None = None  # by group: the real response
+    actual_low: list[float | None] | None = None  # its 95% interval; format 1 has none
+    actual_high: list[float | None] | None = None
     predicted: list[float | None] | None = None  # the mean held-out probability
     dependence: list[float | None] | None = None  # the mean probability if everyone were in that group
 

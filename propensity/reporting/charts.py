@@ -59,12 +59,33 @@ def marker(share: float | None) -> list[Chart]:
     return [] if share is None else [{"data": data, "mark": mark, "encoding": {"x": x}} for mark in (rule, label)]
 
 
+def names_axis(field: str) -> Chart:
+    """Each name lies above its own marks, so a long one has the chart's whole width, even on a phone."""
+    above = {"labelAlign": "left", "labelBaseline": "bottom", "labelPadding": -3, "labelOffset": -7, "labelLimit": 320}
+    bare = {"ticks": False, "domain": False, "labelFontSize": 12, "maxExtent": 0}
+    return {"field": field, "type": "nominal", "sort": None, "title": None, "axis": above | bare}
+
+
+def with_intervals(layer: Chart) -> list[Chart]:
+    """The layer, over a line from each of its rows' `low` to `high`."""
+    encoding = layer["encoding"]
+    whiskers = encoding | {"y": encoding["y"] | {"field": "low"}, "y2": {"field": "high"}}
+    return [layer | {"mark": "rule", "encoding": whiskers}, layer]
+
+
+def dots(rows: list[dict[str, Any]], x: Chart, y: Chart) -> Chart:
+    """Not joined up, as a line would make a trend of what may be chance."""
+    layer = lines(rows, x, y) | {"mark": {"type": "point", "filled": True, "size": 45, "opacity": 1, "tooltip": True}}
+    if x["type"] == "ordinal":
+        layer["encoding"]["xOffset"] = {"field": "series", "sort": None}
+    return layer
+
+
 def bars(values: dict[str, float], title: str, most: int = 20, pattern: str = "~g") -> Chart:
     largest = sorted(values.items(), key=lambda item: -item[1])[:most]
-    names = {"field": "name", "type": "nominal", "sort": None, "title": None, "axis": {"labelLimit": 190}}
     layer = {
         "data": {"values": [{"name": name, "value": value} for name, value in largest]},
-        "mark": {"type": "bar", "color": BLUE, "tooltip": True},
-        "encoding": {"x": axis("value", title, pattern), "y": names},
+        "mark": {"type": "bar", "color": BLUE, "height": 10, "tooltip": True},
+        "encoding": {"x": axis("value", title, pattern), "y": names_axis("name")},
     }
-    return chart(layer, height=50 + 20 * len(largest))
+    return chart(layer, height=50 + 32 * len(largest))

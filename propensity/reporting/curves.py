@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from propensity.evaluation.metrics import wilson
+from propensity.evaluation.metrics import response_intervals, wilson
 from propensity.evaluation.ranking import Floats, Ranking
 from propensity.model.evidence import HeldOut
 from propensity.reporting.figures import Deciles, DepthCurve, RecallLevels, Reliability
@@ -37,9 +37,12 @@ def depth_curve(
     )
     if margin is None or costs is None:
         return curve
-    spent = np.append(0, np.cumsum(np.bincount(ranking.steps, rows.weights * costs[rows.channels]))) / ranking.rows
-    profit = customers * (margin * recalls * ranking.rate - np.interp(DEPTHS, ranking.shares, spent))
-    return curve.model_copy(update={"profit": _rounded(profit)})
+    # A row in a channel that is not offered would get no contact, so it neither costs nor earns.
+    earned = np.nan_to_num(rows.weights * (margin * rows.labels - costs[rows.channels]))
+    if np.isnan(costs[rows.channels]).all():
+        return curve
+    total = np.append(0, np.cumsum(np.bincount(ranking.steps, earned))) / ranking.rows
+    return curve.model_copy(update={"profit": _rounded(customers * np.interp(DEPTHS, ranking.shares, total))})
 
 
 def recall_levels(ranking: Ranking) -> RecallLevels:
@@ -53,14 +56,11 @@ def recall_levels(ranking: Ranking) -> RecallLevels:
 
 def reliability(ranking: Ranking) -> Reliability:
     predicted, actual = ranking.calibration()
-    return Reliability(predicted=_rounded(predicted), actual=_rounded(actual))
+    low, high = response_intervals(actual, np.full(10, 0.1), int(ranking.labels.sum()))
+    return Reliability(predicted=_rounded(predicted), actual=_rounded(actual), low=_rounded(low), high=_rounded(high))
 
 
 def deciles(ranking: Ranking) -> Deciles:
-    predicted, actual = ranking.calibration()
-    return Deciles(
-        decile=list(range(1, 11)),
-        predicted=_rounded(predicted),
-        actual=_rounded(actual),
-        lift=_rounded(actual / ranking.rate),
-    )
+    groups = reliability(ranking)
+    lift = _rounded(ranking.calibration()[1] / ranking.rate)
+    return Deciles(decile=list(range(1, 11)), lift=lift, **groups.to_dict())

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from propensity.model.cut_model import Meaning
-from propensity.model.record import Findings, Provenance
+from propensity.model.record import Explanation, Findings, Provenance
 from propensity.store.record import StoredRecord
 
 
@@ -35,6 +35,8 @@ class Reliability(StoredRecord):
 
     predicted: list[float]
     actual: list[float]
+    low: list[float] = []  # the 95% interval of the real response
+    high: list[float] = []
 
 
 class Deciles(Reliability):
@@ -81,6 +83,8 @@ class ListFigures(StoredRecord):
     recall_interval: list[float] | None = None  # 95%, low and high
     expected_sales: float | None = None  # absent for holdings and uplift
     expected_sales_range: list[float] | None = None  # 90%, with the level's movement between periods
+    expected_extra_sales: float | None = None  # for uplift: those that the contacts cause
+    cost: float | None = None  # of the contacts; absent unless each offered channel has one
     expected_profit: float | None = None  # absent without a margin and costs, or if the sales would happen anyway
     expected_profit_range: list[float] | None = None
 
@@ -95,6 +99,7 @@ class CutoffFigures(ListFigures):
     thresholds: dict[str, float]  # by channel, for customers scored in all of them
     candidates: int | None = None  # the latest customers
     date: str | None = None  # on which they would be listed; None for a table
+    contacts_by_channel: dict[str, int] = {}  # absent where the model does not choose a channel
     is_out_of_time: bool = False  # the recall is that of the latest held-out rows, and not out of fold
 
 
@@ -106,6 +111,10 @@ class Performance(StoredRecord):
     version: int
     objective: Literal["response", "uplift"]
     features: list[str]  # that the model uses
+    feature_names: dict[str, str] = {}  # what people call each feature, by its column
+    empty_means: dict[str, str] = {}  # for a feature whose empty cells are not unknown: "never" or "none"
+    channel: str | None = None  # the feature that holds the channel
+    margin: float | None = None  # on one sale; None if the sales are no campaign's profit
     customers: int  # in the training data
     meaning: Meaning = "responds"  # of a score
     periods: int = 0  # over which the level's movement was measured
@@ -124,6 +133,18 @@ class Figures(Provenance, Findings, Performance):
     def held_out(self) -> HeldOutFigures | None:
         """The figures to quote."""
         return self.test or self.oot
+
+    @property
+    def most_profitable(self) -> ListFigures | None:
+        """Among the depths; None without a margin and costs."""
+        priced = [figures for figures in self.depths if figures.expected_profit is not None]
+        return max(priced, key=lambda figures: figures.expected_profit or 0, default=None)
+
+    def name_of(self, column: str) -> str:
+        return self.feature_names.get(column, column)
+
+    def groups_of(self, feature: Explanation) -> list[str]:
+        return [group.replace("unknown", self.empty_means.get(feature.name, "unknown")) for group in feature.groups]
 
 
 class HealthCheck(StoredRecord):

@@ -28,7 +28,7 @@ class Headline:
     evidence: Evidence
     company: Company
     margin: float | None
-    costs: Floats | None  # by channel position
+    costs: Floats | None  # by channel position; NaN where the channel is not offered
 
     def cutoff(self) -> CutoffFigures:
         cut_model = self.cut_model
@@ -44,12 +44,13 @@ class Headline:
             candidates=self._population.count,
             date=str(day_date(day)) if day else None,
             is_out_of_time=self._is_out_of_time,
+            contacts_by_channel=self._contacts_by_channel(),
             **self._at_cutoff.to_dict(),
         )
 
     def depths(self) -> list[ListFigures]:
         """At each whole percent, as `cutoff: {share: ...}` would list; but the nearest to the cutoff is the cutoff."""
-        lists = [self._top(share) for share in DEPTHS.tolist()]
+        lists = [self._figures(share, self._best(share)) for share in DEPTHS.tolist()]
         lists[int(np.abs(DEPTHS - (self._at_cutoff.share or 0)).argmin())] = self._at_cutoff
         return lists
 
@@ -85,17 +86,32 @@ class Headline:
 
     @cached_property
     def _at_cutoff(self) -> ListFigures:
+        return self._figures(*self._listed)
+
+    @cached_property
+    def _listed(self) -> tuple[float, Floats]:
+        """The share of the customers that is inside the cutoff, and their gains."""
         cut_model = self.cut_model
         if cut_model.rule.counts_rows:
             assert cut_model.depth is not None
-            return self._top(cut_model.depth)
+            return cut_model.depth, self._best(cut_model.depth)
         inside = self._gains >= cut_model.own_thresholds[:, None]
         listed = inside.any(axis=0)
-        return self._figures(float(listed.mean()), np.where(inside, self._gains, -np.inf)[:, listed])
+        return float(listed.mean()), np.where(inside, self._gains, -np.inf)[:, listed]
 
-    def _top(self, share: float) -> ListFigures:
+    def _best(self, share: float) -> Floats:
         best_first = np.argsort(-self._gains.max(axis=0), kind="stable")
-        return self._figures(share, self._gains[:, best_first[: max(round(share * len(best_first)), 1)]])
+        return self._gains[:, best_first[: max(round(share * len(best_first)), 1)]]
+
+    def _contacts_by_channel(self) -> dict[str, int]:
+        """Largest first. They add up to the list's contacts."""
+        model, contacts = self.cut_model.model, self._at_cutoff.contacts
+        if not model.channel or not contacts:
+            return {}
+        picks = np.minimum(self._listed[1].argmax(axis=0), len(model.channels))
+        reached = np.round(np.cumsum(np.bincount(picks)) / len(picks) * contacts)
+        counts = zip([*model.channels, "another channel"], np.diff(reached, prepend=0), strict=False)
+        return {channel: int(count) for channel, count in sorted(counts, key=lambda pair: -pair[1]) if count}
 
     def _figures(self, share: float, gains: Floats) -> ListFigures:
         """`gains` are those of the customers on the list, each of whom gets their best channel."""
@@ -106,13 +122,17 @@ class Headline:
         recall = self._extra_sales_kept(share, best) if cut_model.model.predicts_uplift else self._recall(share)
         contacts = share * self._population.count
         figures: dict[str, Any] = {"lowest_score": float(best.min())}
-        if not cut_model.model.predicts_uplift:
+        spent = np.nan if self.costs is None else contacts * float(self.costs[gains.argmax(axis=0)].mean())
+        if not np.isnan(spent):
+            figures["cost"] = spent
+        if cut_model.model.predicts_uplift:
+            figures["expected_extra_sales"] = contacts * float(best.mean())
+        else:
             figures["recall_interval"] = list(wilson(recall, self._responders))
             sales = contacts * float(best.mean())
             if sales_range := cut_model.sales_range(sales):
                 figures |= {"expected_sales": sales, "expected_sales_range": list(sales_range)}
-            if sales_range and self.margin is not None and self.costs is not None:
-                spent = contacts * float(self.costs[gains.argmax(axis=0)].mean())
+            if sales_range and self.margin is not None and "cost" in figures:
                 figures["expected_profit"] = self.margin * sales - spent
                 figures["expected_profit_range"] = [self.margin * bound - spent for bound in sales_range]
         return ListFigures(share=share, contacts=round(contacts), recall=recall, lift=recall / share, **figures)

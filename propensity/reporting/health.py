@@ -1,4 +1,4 @@
-"""The plain questions that a manager would ask of a model, each with an answer."""
+"""The plain questions that an analyst would ask of a model, each with an answer."""
 
 from math import sqrt
 
@@ -9,18 +9,25 @@ from propensity.reporting.verdict import FEW_RESPONDERS, percent
 # Boosted trees always do somewhat better on their own rows; this is beyond the usual.
 OVERFIT_AUC = 0.08
 
+RESPONDERS = "Enough responders"
+SIMPLE_RULE = "Better than a simple rule"
+OVERFIT = "Not overfitted"
+OUT_OF_TIME = "Holds out of time"
+CALIBRATED = "Calibrated in each channel"
+POPULATION = "Trained on customers like those it will score"
+
 Answer = tuple[bool | None, str]  # None if it could not be checked
 
 
 def health_checks(figures: Figures) -> list[HealthCheck]:
     answers = {
-        "Enough responders": _responders(figures),
-        "Better than a simple rule": _simple_rule(figures),
-        "Not overfitted": _overfit(figures),
-        "Holds out of time": _out_of_time(figures),
-        "Calibrated in each channel": _calibrated(figures),
+        RESPONDERS: _responders(figures),
+        SIMPLE_RULE: _simple_rule(figures),
+        OVERFIT: _overfit(figures),
+        OUT_OF_TIME: _out_of_time(figures),
+        CALIBRATED: _calibrated(figures),
         "No suspected leaks": _leaks(figures),
-        "Trained on customers like those it will score": _population(figures),
+        POPULATION: _population(figures),
     }
     return [HealthCheck(check=name, passed=passed, detail=detail) for name, (passed, detail) in answers.items()]
 

@@ -1,7 +1,7 @@
 """HTML pages that open offline, each with its figures as JSON beside it."""
 
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,12 @@ from urllib.parse import quote
 import jinja2
 
 from propensity.evaluation.limits import SHIFTED_PSI
+from propensity.model.naming import FeatureNames
+from propensity.reporting.brief import brief_of
 from propensity.reporting.charts import SPLIT_TITLES
 from propensity.reporting.figures import ListFigures, Summary
 from propensity.reporting.product_charts import held_out_parts, product_charts
-from propensity.reporting.verdict import amount, money, percent, points
+from propensity.reporting.verdict import amount, is_no_better_than_random, money, percent, points
 from propensity.store.layout import Layout
 from propensity.tables.atomic import read_json, write_json, write_text
 
@@ -57,9 +59,14 @@ def chart_library(layout: Layout) -> str:
 
 def write_page(layout: Layout, path: Path, template: str, **values: Any) -> Path:
     library = chart_library(layout) if values.get("charts") else ""
-    shared = {"charts": {}, "library": library, "currency": layout.company.currency}
+    shared: dict[str, Any] = {"charts": {}, "library": library, "currency": layout.company.currency}
+    shared["feature_name"] = partial(_feature_name, layout)
     write_text(path, _templates().get_template(template).render(shared | values))
     return path
+
+
+def _feature_name(layout: Layout, product: str, column: str) -> str:
+    return FeatureNames.of(product, layout.product_terms(product), layout.company).wording(column).name
 
 
 def write_with_json(layout: Layout, page: Path, template: str, figures: dict[str, Any], **values: Any) -> Path:
@@ -68,6 +75,7 @@ def write_with_json(layout: Layout, page: Path, template: str, figures: dict[str
 
 
 def write_product_page(layout: Layout, summary: Summary, page: Path) -> Path:
+    currency = layout.company.currency
     return write_page(
         layout,
         page,
@@ -75,16 +83,20 @@ def write_product_page(layout: Layout, summary: Summary, page: Path) -> Path:
         m=summary.to_dict(),
         charts=product_charts(summary),
         parts=held_out_parts(summary),
-        explorer=[_explored(figures) for figures in summary.depths] if summary.held_out else [],
+        explorer=[_explored(figures, currency) for figures in summary.depths] if summary.held_out else [],
         cutoff=summary.cutoff,
+        brief=brief_of(summary, currency),
+        best=summary.most_profitable,
+        name_of=summary.name_of,
     )
 
 
-def _explored(figures: ListFigures) -> dict[str, str]:
+def _explored(figures: ListFigures, currency: str | None) -> dict[str, str]:
     """One position of the depth slider, as it is shown."""
     shown = {
         "share": percent(figures.share),
         "contacts": f"{figures.contacts:,}",
+        "cost": money(figures.cost, currency),
         "recall": percent(figures.recall),
         "lift": f"{figures.lift:.1f}",
         "threshold": percent(figures.lowest_score),
@@ -92,12 +104,12 @@ def _explored(figures: ListFigures) -> dict[str, str]:
     }
     if figures.recall_interval:
         shown["interval"] = " to ".join(map(percent, figures.recall_interval))
-    for name, value, bounds in (
-        ("sales", figures.expected_sales, figures.expected_sales_range),
-        ("profit", figures.expected_profit, figures.expected_profit_range),
-    ):
-        if bounds:
-            shown |= {name: f"{value:,.0f}", f"{name}_range": f"{bounds[0]:,.0f} to {bounds[1]:,.0f}"}
+    if figures.expected_sales_range:
+        shown["sales"] = f"{figures.expected_sales:,.0f}"
+        shown["sales_range"] = " to ".join(f"{bound:,.0f}" for bound in figures.expected_sales_range)
+    if figures.expected_profit_range:
+        shown["profit"] = money(figures.expected_profit, currency)
+        shown["profit_range"] = " to ".join(money(bound, currency) for bound in figures.expected_profit_range)
     return shown
 
 
@@ -135,7 +147,10 @@ def _index_row(layout: Layout, name: str, failure: str | None, alarms: dict[tupl
     concerns = []
     if summary:
         status = alarms.get((name, summary.version), "ready")
-        concerns = summary.warnings + [check.detail for check in summary.health if check.passed is False]
+        concerns = [summary.verdict] if summary.held_out is None or is_no_better_than_random(summary) else []
+        concerns += summary.warnings + [
+            f"{check.check}? No. {check.detail}" for check in summary.health if check.passed is False
+        ]
     if failure:
         status = "failed"
     return {"name": name, "m": summary, "status": status, "failure": failure, "concerns": concerns}

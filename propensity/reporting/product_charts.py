@@ -12,10 +12,13 @@ from propensity.reporting.charts import (
     axis,
     bars,
     chart,
+    dots,
     guide,
     lines,
     marker,
+    names_axis,
     records,
+    with_intervals,
 )
 from propensity.reporting.figures import HeldOutFigures, Summary
 
@@ -55,12 +58,12 @@ def held_out_charts(summary: Summary) -> dict[str, Chart]:
 
     def calibration(part: str) -> Chart:
         x, y = axis("predicted", "Predicted response", "~%"), axis("actual", "Real response", "~%")
-        measured = lines(rows(part, "predicted", "actual"), x, y, points=True)
+        measured = dots(rows(part, "predicted", "actual", "low", "high"), x, y)
         ideal = {
             "data": measured["data"],
             "mark": {"type": "line", "color": GREY, "strokeDash": [4, 4], "strokeWidth": 1},
         }
-        return of_channel(ideal | {"encoding": {"x": x, "y": y | {"field": "predicted"}}}, measured)
+        return of_channel(ideal | {"encoding": {"x": x, "y": y | {"field": "predicted"}}}, *with_intervals(measured))
 
     cutoff = [] if summary.objective == "uplift" else marker(summary.cutoff.share)
     recall, lift = axis("recall", "Share of sales kept"), axis("lift", "Times the average response", "~g")
@@ -115,24 +118,27 @@ def _profits(summary: Summary) -> list[dict[str, Any]]:
 
 
 def feature_charts(summary: Summary) -> dict[str, Chart]:
+    def named(importance: dict[str, float]) -> dict[str, float]:
+        return {summary.name_of(column): value for column, value in importance.items()}
+
     charts = {
-        "importance": bars(summary.model_importance, "Share of the model's gain", most=15, pattern="~%"),
-        "permutation": bars(summary.permutation_importance, "Rise in log loss when shuffled", most=15),
+        "importance": bars(named(summary.model_importance), "Share of the model's gain", most=15, pattern="~%"),
+        "permutation": bars(named(summary.permutation_importance), "Rise in error (log loss) when shuffled", most=15),
     }
-    effect = axis("shap", "Effect on the log odds", "~g")
+    effect = axis("shap", "Effect on the score (log odds)", "~g")
     all_dots = []
     for at, feature in enumerate(summary.explanations):
-        groups = feature.groups
-        dots = [
+        groups = summary.groups_of(feature)
+        effects = [
             {
-                "name": feature.name,
+                "name": summary.name_of(feature.name),
                 "shap": shap,
                 "group": groups[group],
-                "level": group / len(groups) if feature.ordered and groups[group] != "unknown" else None,
+                "level": group / len(groups) if feature.ordered and feature.groups[group] != "unknown" else None,
             }
             for shap, group in zip(feature.shap, feature.group_of_dot, strict=True)
         ]
-        all_dots += dots
+        all_dots += effects
         if not (feature.actual and feature.predicted and feature.dependence):
             continue
         x = {
@@ -140,15 +146,20 @@ def feature_charts(summary: Summary) -> dict[str, Chart]:
             "type": "ordinal",
             "sort": groups,
             "title": None,
-            "axis": {"labelAngle": -40, "labelLimit": 90},
+            "axis": {"labelAngle": -40, "labelLimit": 130},
         }
+        real: dict[str, list[Any]] = {"group": groups, "rate": feature.actual}
+        if feature.actual_low and feature.actual_high:
+            real |= {"low": feature.actual_low, "high": feature.actual_high}
         rates = [
-            *records({"group": groups, "rate": feature.actual}, series="Real response"),
-            *records({"group": groups, "rate": feature.predicted}, series="Mean score"),
-            *records({"group": groups, "rate": feature.dependence}, series="Partial dependence"),
+            *records(real, series="Real"),
+            *records({"group": groups, "rate": feature.predicted}, series="Predicted"),
+            *records({"group": groups, "rate": feature.dependence}, series="This feature alone"),
         ]
-        charts[f"response{at}"] = chart(lines(rates, x, axis("rate", None, "~%"), points=True), height=170)
-        charts[f"shap{at}"] = chart(_dots(dots, {"x": x, "y": effect, "color": {"value": BLUE}}, "xOffset"), height=170)
+        charts[f"response{at}"] = chart(*with_intervals(dots(rates, x, axis("rate", "Response", "~%"))), height=170)
+        charts[f"shap{at}"] = chart(
+            _swarm(effects, {"x": x, "y": effect, "color": {"value": BLUE}}, "xOffset"), height=170
+        )
     colour = {
         "field": "level",
         "type": "quantitative",
@@ -156,15 +167,14 @@ def feature_charts(summary: Summary) -> dict[str, Chart]:
         "legend": None,
     }
     colour = {"condition": {"test": "datum.level === null", "value": GREY}, **colour}
-    names_axis = {"field": "name", "type": "nominal", "sort": None, "title": None, "axis": {"labelLimit": 190}}
     charts["shap"] = chart(
-        _dots(all_dots, {"x": effect, "y": names_axis, "color": colour}, "yOffset"),
-        height=30 + 26 * len(summary.explanations),
+        _swarm(all_dots, {"x": effect, "y": names_axis("name"), "color": colour}, "yOffset"),
+        height=30 + 38 * len(summary.explanations),
     )
     return charts
 
 
-def _dots(rows: list[dict[str, Any]], encoding: Chart, spread_along: str) -> Chart:
+def _swarm(rows: list[dict[str, Any]], encoding: Chart, spread_along: str) -> Chart:
     return {
         "data": {"values": rows},
         # The golden ratio spreads the dots evenly, and the same way each time.
@@ -174,7 +184,13 @@ def _dots(rows: list[dict[str, Any]], encoding: Chart, spread_along: str) -> Cha
         ],
         "mark": {"type": "circle", "size": 14, "opacity": 0.55, "invalid": None},
         "encoding": encoding
-        | {spread_along: {"field": "jitter", "type": "quantitative", "scale": {"domain": [-0.3, 1.3]}}},
+        | {
+            spread_along: {
+                "field": "jitter",
+                "type": "quantitative",
+                "scale": {"domain": [-0.3, 1.3] if spread_along == "xOffset" else [-0.9, 1.5]},
+            }
+        },
     }
 
 
@@ -192,14 +208,7 @@ def uplift_charts(summary: Summary) -> dict[str, Chart]:
             lines(gains, _DEPTH, axis("gain", "Extra sales for each customer", "~%")),
         )
         x = {"field": "decile", "type": "ordinal", "title": "Tenth, best first", "axis": {"labelAngle": 0}}
-        dots = lines(tenths, x, axis("value", "Uplift", "~%"))
-        dots["mark"] = {"type": "point", "filled": True, "size": 50, "tooltip": True}
-        dots["encoding"]["xOffset"] = {"field": "series", "sort": None}
-        whiskers = dots | {
-            "mark": "rule",
-            "encoding": dots["encoding"] | {"y": axis("low", "Uplift", "~%"), "y2": {"field": "high"}},
-        }
-        charts[f"uplift{at}"] = chart(whiskers, dots)
+        charts[f"uplift{at}"] = chart(*with_intervals(dots(tenths, x, axis("value", "Uplift", "~%"))))
     return charts
 
 

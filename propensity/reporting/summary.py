@@ -32,12 +32,20 @@ def summarise(cut_model: CutModel, evidence: Evidence, product: Product, company
     oot = _split_figures(evidence, OOT, measured, margin, costs, headline.inside_out_of_time())
     record = evidence.record.to_dict()
     del record["profile"]  # for monitoring, not for reading
+    used = [feature.name for feature in model.features]
+    suspects = [suspect.column for suspect in evidence.record.suspects]
+    candidates = [*evidence.record.stability, *evidence.record.permutation_importance, *suspects]
+    wordings = {column: cut_model.names.wording(column) for column in used}
     figures = Figures(
         product=cut_model.name,
         title=product.title or cut_model.name,
         version=cut_model.version,
         objective="uplift" if model.predicts_uplift else "response",
-        features=[feature.name for feature in model.features],
+        features=used,
+        feature_names=cut_model.names.distinct([*used, *candidates]) | cut_model.names.distinct(used),
+        empty_means={name: words.empty_means for name, words in wordings.items() if words.empty_means != "unknown"},
+        channel=model.channel,
+        margin=margin,
         customers=model.customers,
         meaning=cut_model.meaning,
         periods=model.movement.periods,
@@ -102,11 +110,19 @@ def _figures(
 
 
 def _costs(cut_model: CutModel, product: Product, company: Company) -> Floats | None:
-    """By channel position; None unless the offered channels all have one."""
+    """By channel position, with NaN for a channel that is not offered; None unless the offered ones all have one."""
+    model = cut_model.model
+    channels = dict(zip(cut_model.channels, cut_model.positions, strict=True))
+    offered = {
+        channel: at for channel, at in channels.items() if not channel or company.uses_channel(channel)
+    } or channels
     with suppress(InputError):
-        offered = [contact_cost(channel, product, company, "") for channel in cut_model.channels]
-        costs = np.full(len(cut_model.model.calibration.curves), np.mean(offered))
-        costs[cut_model.positions] = offered
+        prices = {channel: contact_cost(channel, product, company, "") for channel in offered}
+        costs = np.full(len(model.calibration.curves), np.mean(list(prices.values())))
+        costs[: len(model.channels)] = np.nan
+        # Of channels that the model cannot tell apart, a list takes the first.
+        for channel in reversed(offered):
+            costs[offered[channel]] = prices[channel]
         return costs
     return None
 

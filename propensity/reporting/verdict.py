@@ -45,13 +45,17 @@ def money(value: float | None, currency: str | None, signed: bool = False) -> st
     return f"{sign}{digits} {currency}" if currency else sign + digits
 
 
+def is_no_better_than_random(figures: Figures) -> bool:
+    return figures.held_out is not None and figures.held_out.intervals["roc_auc"][0] <= 0.5
+
+
 def verdict(figures: Figures) -> str:
     cutoff = figures.cutoff
     if figures.held_out is None:
         return "The held-out rows have no responders, so this model could not be checked."
     if figures.objective == "uplift":
         return _uplift_verdict(figures)
-    if figures.held_out.intervals["roc_auc"][0] <= 0.5:
+    if is_no_better_than_random(figures):
         return (
             "This model cannot be told apart from a random list. Add more responders or better columns before using it."
         )

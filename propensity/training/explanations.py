@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from propensity.dataset.sample import Dataset, Sample
 from propensity.evaluation.limits import FEWEST_IN_A_GROUP
+from propensity.evaluation.metrics import response_intervals
 from propensity.evaluation.ranking import Floats
 from propensity.model.features import Bins, Feature, floats, spans
 from propensity.model.model import Model
@@ -46,10 +47,12 @@ def explain(
         groups, names = _groups(
             feature, dataset.features[feature.name], encoded.bins[span_of[feature.name]], sample, model
         )
-        by_group = {}
+        by_group: dict[str, Any] = {}
         if rank < DETAILED_FEATURES:
             weight = np.bincount(groups, sample.weights)
-            by_group["actual"] = _rounded(np.bincount(groups, sample.weights * sample.labels) / weight)
+            actual = np.bincount(groups, sample.weights * sample.labels) / weight
+            low, high = response_intervals(actual, weight / weight.sum(), int(sample.labels.sum()))
+            by_group |= {"actual": _rounded(actual), "actual_low": _rounded(low), "actual_high": _rounded(high)}
             by_group["predicted"] = _rounded(np.bincount(groups, sample.weights * out_of_fold) / weight)
             by_group["dependence"] = _rounded(
                 _partial_dependence(

@@ -78,8 +78,7 @@ class FilePart(Part):
     def reasons(self, product: int, rows: Rows, model_channels: NDArray[Any]) -> pa.Array:
         features, days = self.batch.features, self.batch.days
         chosen = features.take(rows) if features.num_columns else self.ids.take(rows).select([])
-        model = self._offering.scoring_model.model
-        return reasons_in(model, chosen, days[rows] if np.ndim(days) else days, model_channels)
+        return reasons_in(self._offering.scoring_model, chosen, days[rows] if np.ndim(days) else days, model_channels)
 
     def kept(self, rows: Rows) -> dict[str, pa.Array]:
         cells = self.batch.cells

@@ -103,7 +103,7 @@ class DayPart(CustomerPart):
         batch = self.batch(product, rows) if len(rows) else None
         if batch is None:
             return pa.array([], pa.string())
-        return reasons_in(self._offerings[product].scoring_model.model, batch.features, batch.days, model_channels)
+        return reasons_in(self._offerings[product].scoring_model, batch.features, batch.days, model_channels)
 
     def kept(self, rows: Rows) -> dict[str, pa.Array]:
         """A list has one product, and may carry that model's features as well as columns of `customers`."""
