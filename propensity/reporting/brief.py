@@ -107,7 +107,7 @@ def _brings(summary: Summary, currency: str | None) -> list[str]:
     best = summary.most_profitable
     if cutoff.expected_profit is None or best is None or best.expected_profit is None:
         return [sales, "Profit cannot be shown until both the margin on a sale and the price of a contact are given."]
-    earning = "" if summary.margin is None else f" at {money(summary.margin, currency)} each"
+    earning = "" if summary.margin is None else f", each earning {money(summary.margin, currency)}"
     sentences = [
         f"About {cutoff.expected_sales:,.0f} sales{earning}.",
         f"After the cost of the contacts, that leaves {money(cutoff.expected_profit, currency)}.",

@@ -41,9 +41,9 @@ def _simple_rule(figures: Figures) -> Answer:
     if not rule or not figures.test:
         return None, "No column could serve as one."
     kind = "recency rule" if rule.is_recency else "best single number"
-    named = f'{kind}, "{rule.column}"'
+    named = f'{kind}, "{figures.name_of(rule.column)}"'
     if rule.frequency:
-        named = f'recency and frequency rule, "{rule.column}" with "{rule.frequency}"'
+        named = f'recency and frequency rule, "{figures.name_of(rule.column)}" with "{figures.name_of(rule.frequency)}"'
     passed = figures.test.roc_auc > rule.roc_auc + NEGLIGIBLE_AUC
     return passed, f"AUC {figures.test.roc_auc:.2f}, against {rule.roc_auc:.2f} for the {named}."
 
@@ -112,5 +112,5 @@ def _population(figures: Figures) -> Answer:
     if drift.score_psi < SHIFTED_PSI:
         return True, "Those who were contacted look like all eligible customers."
     worst = max(drift.features, key=lambda name: drift.features[name].psi)
-    detail = f'Those contacted are unlike the eligible customers, most of all in "{worst}". Let campaigns `explore:`.'
+    detail = f'Those contacted are unlike the eligible customers, most of all in "{figures.name_of(worst)}". Let campaigns `explore:`.'
     return False, detail

@@ -35,6 +35,8 @@ def summarise(cut_model: CutModel, evidence: Evidence, product: Product, company
     used = [feature.name for feature in model.features]
     suspects = [suspect.column for suspect in evidence.record.suspects]
     candidates = [*evidence.record.stability, *evidence.record.permutation_importance, *suspects]
+    if rule := evidence.record.simple_rule:
+        candidates += [rule.column, rule.frequency or rule.column]
     wordings = {column: cut_model.names.wording(column) for column in used}
     figures = Figures(
         product=cut_model.name,
