@@ -1,6 +1,8 @@
 # The example company, a telecom. `propensity demo` writes its data.
 customer_id: customer_id
 timezone: Europe/Berlin
+currency: EUR
+labels: {data_gb: Mobile data in GB, map_opens: Times the map was opened}
 
 customers: {path: data/customers.parquet, since: joined_on, until: left_on}
 contacts: {path: data/contacts.parquet, time: sent_at, product: product, channel: channel}
