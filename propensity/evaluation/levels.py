@@ -16,6 +16,8 @@ PERIOD_DAYS = 28
 # is seen, it is taken to be about 0.15, and within a factor of 2.5 of that two times in three.
 _STEPS = np.geomspace(0.01, 2, 60)
 _PRIOR = np.exp(-((np.log(_STEPS / 0.15) / np.log(2.5)) ** 2) / 2)
+# A calm history does not rule out a turn of season or a jump. With this chance, the next step is of a larger size.
+NEW_BEHAVIOUR = 0.2
 
 
 def periods_back(times: NDArray[Any], length: float) -> NDArray[np.int64]:
@@ -74,7 +76,10 @@ def forecast_level(levels: Floats, variances: Floats) -> LevelForecast:
     belief = np.exp(log_belief - log_belief.max())
     belief /= belief.sum()
     forecast = float(belief @ level)
-    errors = np.sqrt(doubt + _STEPS**2 + (level - forecast) ** 2)
+    errors = np.sqrt(belief @ (doubt + (level - forecast) ** 2) + _STEPS**2)
+    # Only towards larger steps: a history of wild ones is no reason to expect calm.
+    larger = _PRIOR * np.cumsum(belief)
+    belief = (1 - NEW_BEHAVIOUR) * belief + NEW_BEHAVIOUR * larger / larger.sum()
     spreads = np.geomspace(0.01, 5, 400)
     covered = (2 * ndtr(spreads[:, None] / errors) - 1) @ belief
     return LevelForecast(forecast, float(np.interp(0.9, covered, spreads)))
@@ -85,7 +90,7 @@ class Movement:
     """How far a product's level may be, next period, from the one that its probabilities carry."""
 
     # In the logarithm of sales, nine times in ten. This default is what `forecast_level` says of one large period.
-    spread: float = 0.43
+    spread: float = 0.47
     periods: int = 0  # that it was measured over
 
     def sales_range(self, expected: float) -> tuple[float, float]:

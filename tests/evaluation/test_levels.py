@@ -29,7 +29,7 @@ def test_the_range_covers_the_next_period_about_nine_times_in_ten(step, sales):
         forecast = forecast_level(np.log(past), 1 / np.array(past))
         low, high = Movement(forecast.spread).sales_range(np.exp(forecast.level))
         covered.append(low <= following <= high)
-    assert 0.84 < np.mean(covered) < 0.97
+    assert 0.84 < np.mean(covered) < 0.98
 
 
 def test_a_depth_is_carried_to_the_one_that_holds_as_many_expected_sales():
