@@ -33,7 +33,7 @@ def _against_budget(outlook: Outlook, field: str, title: str, unit: str) -> Char
         {"data": curve, "mark": {"type": "line", "color": BLUE}, "encoding": encoding | {"tooltip": tooltip}},
         {"data": plan, "mark": dot, "encoding": encoding | {"tooltip": tooltip}},
         {"data": plan, "mark": label | {"dx": 6 * side, "dy": 18}, "encoding": encoding},
-        height=170,
+        height=220,
     )
 
 
@@ -58,6 +58,6 @@ def budget_sentence(outlook: Outlook, sales_word: str, currency: str | None) -> 
             f"spending {money(more, currency)} would bring {brings(more)}, and beyond {end} more stops paying"
         )
     else:
-        clauses.append("more money would add next to nothing, unless a cutoff or another limit is eased")
+        clauses.append("more money would add next to nothing, as every offer that pays and is allowed is in the plan")
     sentence = "; ".join(clauses)
     return f"{sentence[0].upper()}{sentence[1:]}."

@@ -14,7 +14,7 @@ from propensity.store.layout import Layout
 from propensity.targeting.rules import RULES
 
 MEANINGS = {rule.name: rule.meaning for rule in RULES} | {
-    "outside the cutoff": "Their chance of buying is below the product's cutoff, the line that its list stops at.",
+    "outside the cutoff": "Their score is below the product's cutoff, the line that its list stops at.",
     "not chosen": "They could have had it, but another offer was better, or it would not pay within the limits.",
 }
 

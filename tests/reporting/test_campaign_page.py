@@ -95,18 +95,22 @@ def test_every_total_is_that_of_the_send_files_with_their_explore_offers(browser
     rows = page.eval_on_selector_all(".fates tr", "all => all.map(row => [...row.cells].map(cell => cell.innerText))")
     *fates, everyone = rows[1:]
     assert sum(number(row[1]) for row in fates) == number(everyone[1])
+    assert not re.search(r"\.[A-Z]", page.inner_text("main"))  # no two sentences run together
     assert fates[0] == ["Opted out\nThey asked not to be contacted, in the channels that could reach them.", "70", "70"]
     assert faults == []
 
 
-def test_the_first_page_fits_a_sheet_however_many_products_and_notes(browser, march):
+@pytest.mark.parametrize(("notes", "score_means"), [(3, "response"), (30, "buys anyway")])
+def test_the_first_page_fits_a_sheet_however_much_there_is_to_say(browser, march, notes, score_means):
     record = record_of(march)
     for at in range(30):
         record.products[f"a_product_with_a_long_name_{at}"] = record.products["a"]
         record.outlook.products[f"a_product_with_a_long_name_{at}"] = record.outlook.products["a"]
-    record.notes = ["Some data came late. " * 10] * 8
+    record.notes = ["Some data came late. " * 6] * notes
+    record.products["b"].score_means = score_means
+    record.outlook.products["a"].expected_profit, record.outlook.detectable_uplift = -1, 0.5
     page, _ = open_page(browser, write_campaign_report(Layout(march.path), record), 688)  # A4 within its margins
-    assert page.locator(".warning").count() == 8
+    assert page.get_by_text("Some data came late").count() == notes
     page.add_style_tag(content="main > :not(.brief) { display: none } .brief { break-after: auto }")
     assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4"))) == 1
 
