@@ -22,14 +22,16 @@ def test_a_model_with_no_periods_assumes_what_one_large_period_would_leave_in_do
 
 
 @pytest.mark.parametrize(("step", "sales"), [(0.05, 2000), (0.15, 50), (0.15, 2000), (0.4, 300)])
-def test_the_range_covers_the_next_period_about_nine_times_in_ten(step, sales):
-    draw, covered = np.random.default_rng(0), []
+def test_the_range_covers_the_next_period_and_is_not_much_wider_than_if_the_step_were_known(step, sales):
+    draw, covered, spreads = np.random.default_rng(0), [], []
     for _ in range(300):
         *past, following = draw.poisson(sales * np.exp(np.cumsum(draw.normal(0, step, 9)))) + 0.5
         forecast = forecast_level(np.log(past), 1 / np.array(past))
         low, high = Movement(forecast.spread).sales_range(np.exp(forecast.level))
         covered.append(low <= following <= high)
-    assert 0.84 < np.mean(covered) < 0.98
+        spreads.append(forecast.spread)
+    assert np.mean(covered) > 0.85
+    assert np.median(spreads) < 2 * 1.645 * np.sqrt(step**2 + 1 / sales)
 
 
 def test_a_depth_is_carried_to_the_one_that_holds_as_many_expected_sales():

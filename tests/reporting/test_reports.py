@@ -51,7 +51,7 @@ def test_the_explorer_and_the_tables_show_the_figures_of_metrics_json(browser, t
     quarter = metrics["depths"][24]
     assert [shown(name) for name in ("recall", "profit")] == [
         percent(quarter["recall"]),
-        f"{quarter['expected_profit']:,.0f}",
+        f"{quarter['expected_profit']:,.0f} EUR",
     ]
     assert shown("yaml") == "cutoff: {share: 0.25}"
     drawn = page.inner_html("#chart-gains")
