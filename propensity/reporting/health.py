@@ -44,8 +44,11 @@ def _simple_rule(figures: Figures) -> Answer:
     named = f'{kind}, "{figures.name_of(rule.column)}"'
     if rule.frequency:
         named = f'recency and frequency rule, "{figures.name_of(rule.column)}" with "{figures.name_of(rule.frequency)}"'
-    passed = figures.test.roc_auc > rule.roc_auc + NEGLIGIBLE_AUC
-    return passed, f"AUC {figures.test.roc_auc:.2f}, against {rule.roc_auc:.2f} for the {named}."
+    is_ahead = figures.test.roc_auc > rule.roc_auc + NEGLIGIBLE_AUC
+    detail = f"AUC {figures.test.roc_auc:.2f}, against {rule.roc_auc:.2f} for the {named}."
+    if is_ahead and figures.test.intervals["roc_auc"][0] <= max(rule.roc_auc, 0.5):
+        return None, f"{detail} With {figures.test.positives:,} buyers to judge by, that lead may be chance."
+    return is_ahead, detail
 
 
 def _overfit(figures: Figures) -> Answer:

@@ -111,6 +111,16 @@ def test_explanations_find_what_was_planted_and_add_up(built):
     np.testing.assert_allclose(explained, scores_of(built, fresh).probability, rtol=1e-4)
 
 
+@pytest.mark.parametrize(("rule", "passed"), [(0.6, True), (0.68, None), (0.7, False)])
+def test_a_lead_over_the_simple_rule_that_may_be_chance_is_not_green(built, rule, passed):
+    metrics = metrics_of(built)
+    metrics["test"]["roc_auc"] = 0.7
+    metrics["test"]["intervals"]["roc_auc"] = (0.65, 0.75)
+    metrics["simple_rule"]["roc_auc"] = rule
+    checks = {check.check: check.passed for check in health_checks(Summary.model_validate(metrics))}
+    assert checks["Better than a simple rule"] is passed
+
+
 @pytest.mark.parametrize(("real", "passed"), [(0.117, True), (0.125, False), (0.075, False)])
 def test_the_report_calls_a_level_wrong_where_the_monitor_would(built, real, passed):
     metrics = metrics_of(built)
