@@ -72,4 +72,10 @@ def _update_reports(layout: Layout, record: CampaignRecord, has_changed: bool) -
 
 def erase(root: Path, ids: Sequence[str], source: CandidateSource, progress: Callable[[str], None]) -> Erased:
     id_file = open_files(source.file_source(), root) if source.table else None
-    return erase_customers(Layout(root), [str(id) for id in ids], id_file, progress)
+    layout = Layout(root)
+    erased, ledger = erase_customers(layout, [str(id) for id in ids], id_file, progress), Ledger(layout)
+    with ledger.lock():
+        for name in erased.campaigns:
+            if campaign := ledger.committed(name) or ledger.draft(name):
+                _update_reports(layout, campaign.record, has_changed=False)
+    return erased

@@ -52,9 +52,8 @@ def campaign(root: Path, name: str, source: CandidateSource, commit: bool, progr
     report = write_campaign_report(layout, record)
     write_index(layout)
     notes, lists = [*record.notes, *remarks], ledger.send_files(record)
-    return CampaignRun(
-        name, record.committed, campaign_verdict(record), lists, report, record.outlook.model_dump(), notes
-    )
+    verdict = campaign_verdict(record, layout.company.currency)
+    return CampaignRun(name, record.committed, verdict, lists, report, record.outlook.model_dump(), notes)
 
 
 def commit_list(

@@ -30,7 +30,8 @@ def read_campaign(root: Path, name: str, outcomes: CandidateSource, progress: Ca
         figures = read_out(warehouse, campaign, buyers)
     report = write_readout_report(layout, campaign.record, figures)
     write_index(layout)
-    return Readout(campaign=name, verdict=readout_verdict(campaign.record, figures), report=report, **vars(figures))
+    verdict = readout_verdict(campaign.record, figures, layout.company.currency)
+    return Readout(campaign=name, verdict=verdict, report=report, **vars(figures))
 
 
 def read_table(

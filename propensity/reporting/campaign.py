@@ -27,7 +27,7 @@ class ModelReport:
     has_warnings: bool
 
 
-def campaign_verdict(record: CampaignRecord, currency: str | None = None) -> str:
+def campaign_verdict(record: CampaignRecord, currency: str | None) -> str:
     if record.cancellation:
         return f"Cancelled at {record.cancellation.when}: it was never sent, and counts for nothing."
     plan = _plan_verdict(record, currency)

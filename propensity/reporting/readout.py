@@ -10,7 +10,7 @@ from propensity.store.campaign_record import CampaignRecord
 from propensity.store.layout import Layout
 
 
-def readout_verdict(record: CampaignRecord, figures: CampaignFigures, currency: str | None = None) -> str:
+def readout_verdict(record: CampaignRecord, figures: CampaignFigures, currency: str | None) -> str:
     overall = figures.overall
     if overall is None:
         return (

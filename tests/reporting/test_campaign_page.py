@@ -140,6 +140,12 @@ def test_the_page_follows_a_campaign_from_draft_to_readout_and_cancellation(brow
     assert f"The {explored:,} that went out at random" in page.inner_text(".brief")
     assert faults == []
 
+    assert "EUR" in result.verdict
+    assert "EUR" in readout.verdict
+
+    march.erase(sent.id.iloc[-1])
+    assert f"26 offers were withdrawn or erased, which leaves {len(sent) - 26:,}" in text_of(path)
+
     march.cancel("march")
     assert "It was never sent" in text_of(path)
     assert readout.report not in links_of(path)
