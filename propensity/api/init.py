@@ -39,6 +39,6 @@ def init(
     new_table = describe_table({"path": table, **roles, **dialect}, exclude)
     name = name_product(root, new_table, product)
     notes = check_table(new_table)
-    path = bring_in(root, new_table)
+    path = bring_in(root, new_table, name)
     spec_file = write_product(root, name, new_table, path)
     return Initialised(root, [*write_skeleton(root), spec_file], name, root / path, notes)

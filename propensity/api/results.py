@@ -13,6 +13,7 @@ from propensity.monitoring.results import ProductHealth as ProductHealth
 from propensity.registry.results import Comparison as Comparison
 from propensity.registry.results import ModelVersion as ModelVersion
 from propensity.registry.results import ProductBuild as ProductBuild
+from propensity.store.result import Result
 from propensity.targeting.results import Assembly as Assembly
 from propensity.targeting.results import CampaignRun as CampaignRun
 from propensity.targeting.results import ProductScores as ProductScores
@@ -21,7 +22,7 @@ from propensity.targeting.results import TargetList as TargetList
 
 
 @dataclass
-class Initialised:
+class Initialised(Result):
     """A new workspace, or a new product in one."""
 
     workspace: Path
@@ -32,7 +33,7 @@ class Initialised:
 
 
 @dataclass
-class Build:
+class Build(Result):
     """What `build` did for each product."""
 
     products: list[ProductBuild]
@@ -44,7 +45,7 @@ class Build:
 
 
 @dataclass
-class ProductsAdded:
+class ProductsAdded(Result):
     """The product files that were written."""
 
     files: list[Path]
@@ -52,7 +53,7 @@ class ProductsAdded:
 
 
 @dataclass
-class Check:
+class Check(Result):
     """All that `check` looked at."""
 
     findings: list[Finding]
@@ -65,14 +66,14 @@ class Check:
 
 
 @dataclass
-class ModelVersions:
+class ModelVersions(Result):
     """The saved versions of some products."""
 
     versions: list[ModelVersion]
 
 
 @dataclass
-class Promotion:
+class Promotion(Result):
     """A change of champion."""
 
     product: str
@@ -82,7 +83,7 @@ class Promotion:
 
 
 @dataclass
-class Deployed:
+class Deployed(Result):
     """The Argo manifests that were written, and the keys that their Secret needs."""
 
     files: list[Path]

@@ -9,7 +9,7 @@ from propensity.specs.errors import InputError
 from propensity.specs.loading import validate
 from propensity.specs.product import Cutoff
 from propensity.store.cache import sweep
-from propensity.store.layout import Layout
+from propensity.store.layout import Layout, check_name
 from propensity.store.lists import list_origin
 from propensity.store.outputs import Output, default_path
 from propensity.targeting.candidates.on_date import ASSEMBLED_DAYS, DayCandidates
@@ -65,10 +65,13 @@ def score(
     write_receipt(layout, path, {subject: rule for run in runs for subject, rule in run.context.judged_on_file.items()})
     notes = [*lineup.notes, *(note for run in runs for note in run.notes)]
     notes += table.notes
-    if not out and path.stem != stem:
+    if not out and path.stem != stem and not source.is_frame:
         notes.append(f"scores/{stem}.parquet holds other scores, so these are in scores/{path.name}.")
     products = [_product_scores(name, tally) for name, tally in table.tallies.items()]
-    return Scores(path, sum(product.rows for product in products), products, list(dict.fromkeys(notes)))
+    if source.is_frame and not out:
+        output.hold()
+    rows = sum(product.rows for product in products)
+    return Scores(path, rows, products, list(dict.fromkeys(notes))).written_to(output)
 
 
 def _product_scores(name: str, tally: Tally) -> ProductScores:
@@ -88,17 +91,20 @@ def make_list(
     root: Path,
     name: str,
     source: CandidateSource,
-    out: AnyPath,
+    out: AnyPath | None,
     rule: dict[str, Any],
     keep: tuple[str, ...],
     progress: Progress,
     commit: str | None,
 ) -> TargetList:
-    layout, path, cutoff = Layout(root), Path(out).expanduser().absolute(), None
+    layout, cutoff = Layout(root), None
     if asked := {key: value for key, value in rule.items() if value is not None}:
         cutoff = validate(Cutoff, {**asked, "confidence": layout.product_terms(name).cutoff.confidence}, "The cutoff")
     lineup = lineup_for(layout, (name,), source, cutoff)
-    output = Output(layout, path, source.file, made_from=list_origin(commit) if commit else "")
+    made_from = list_origin(commit) if commit else f"a list of {source.identity(layout, (name,))}"
+    stem = check_name(commit, "campaign") if commit else source.file_stem((name,))
+    path = Path(out).expanduser().absolute() if out else default_path(layout, f"{stem}-list", made_from)
+    output = Output(layout, path, source.file, made_from=made_from)
     [offering] = lineup.offerings
     if commit is None:
         with Warehouse(layout) as warehouse:
@@ -115,6 +121,8 @@ def make_list(
         record, tally, expected = commit_list(layout, commit, lineup, source, keep, output, progress)
         rows, controls, notes = record.outlook.contacts, record.outlook.controls, record.notes
         sharing = record.outlook.products[name].funnel[SHARED_ADDRESS]
+    if not (out or commit):
+        output.hold()
     meaning = offering.score_means(layout)
     return TargetList(
         path,
@@ -128,4 +136,4 @@ def make_list(
         buys_anyway=meaning == "buys anyway",
         committed=commit,
         controls=controls,
-    )
+    ).written_to(output)

@@ -1,18 +1,30 @@
 """The Python API. Each method imports its own machinery, so a command pays only for what it uses."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import date as Date
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 from propensity.api import results
 
 if TYPE_CHECKING:
+    import shap
+
     from propensity.amendments.results import Amended, Erased
     from propensity.backtest.results import Backtest
+    from propensity.targeting.candidates.source import CandidateSource
+
+
+class Frame(Protocol):
+    """A pandas, Polars or Arrow table, or anything else with Arrow's stream interface."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
 
 AnyPath = str | PathLike[str]
+AnyTable = AnyPath | Frame
 Progress = Callable[[str], None]
 Names = str | Iterable[str]
 
@@ -25,16 +37,41 @@ class Workspace:
     """A folder of specs, models, lists and reports.
 
     Methods raise `InputError` when the input is at fault. Those that read a file take `separator`, `decimal`,
-    `encoding`, `date_format` and `sheet`. `progress` is called with a few words at each stage of long work.
+    `encoding`, `date_format` and `sheet`, and take a pandas, Polars or Arrow table in its place.
+    `progress` is called with a few words at each stage of long work.
     """
 
     def __init__(self, path: AnyPath = ".", progress: Progress | None = None) -> None:
         self.path = Path(path).expanduser().absolute()
         self.progress: Progress = progress or (lambda stage: None)
 
+    def _as_file(self, table: AnyTable | None, commit: str | None = None) -> AbstractContextManager[AnyPath | None]:
+        """A DataFrame is saved, so that from here on there are only files. `commit` names a campaign that records it."""
+        if table is None or isinstance(table, str | PathLike):
+            return nullcontext(table)
+        from propensity.store.frames import copy_for_campaign, passing_copy
+        from propensity.store.layout import Layout
+
+        layout = Layout(self.path)
+        return copy_for_campaign(layout, table, commit) if commit else passing_copy(layout, table)
+
+    @contextmanager
+    def _source(
+        self,
+        dialect: dict[str, str | None],
+        table: AnyTable | None = None,
+        date: str | Date | None = None,
+        scores: AnyTable | None = None,
+        commit: str | None = None,
+    ) -> Iterator["CandidateSource"]:
+        from propensity.targeting.candidates.source import CandidateSource
+
+        with self._as_file(table, commit) as table_file, self._as_file(scores, commit) as scores_file:
+            yield CandidateSource.of(self.path, table_file, date, dialect, scores_file)
+
     def init(
         self,
-        table: AnyPath | None = None,
+        table: AnyTable | None = None,
         target: str | None = None,
         *,
         positive: str | None = None,
@@ -57,7 +94,8 @@ class Workspace:
             "channel": channel,
             "ordered": ordered or None,
         }
-        return init(self.path, table, roles, _names(exclude), product, dialect)
+        with self._as_file(table) as file:
+            return init(self.path, file, roles, _names(exclude), product, dialect)
 
     def add_products(self, *codes: Names, top: int | None = None) -> results.ProductsAdded:
         """Write a product file for each of these codes of the purchase log, or for its `top` best sellers."""
@@ -74,11 +112,11 @@ class Workspace:
 
         return check(self.path, _names(*products), date, self.progress)
 
-    def dataset(self, product: str, *, out: AnyPath) -> results.TrainingTable:
+    def dataset(self, product: str, *, out: AnyPath | None = None) -> results.TrainingTable:
         """Write every labelled row, with its split and its features."""
         from propensity.api.dataset import write_dataset
 
-        return write_dataset(self.path, product, Path(out).expanduser().absolute(), self.progress)
+        return write_dataset(self.path, product, Path(out).expanduser().absolute() if out else None, self.progress)
 
     def build(self, *products: Names, force: bool = False, as_of: str | Date | None = None) -> results.Build:
         """Select, blend, calibrate, cut and report; all products by default.
@@ -99,18 +137,18 @@ class Workspace:
     def assemble(self, *products: Names, date: str | Date) -> results.Assembly:
         """Save a day's scoring data, with only the columns that the champions use."""
         from propensity.api.score import assemble
-        from propensity.targeting.candidates.source import CandidateSource
 
-        return assemble(self.path, _names(*products), CandidateSource.of(self.path, None, date, {}), self.progress)
+        with self._source({}, date=date) as source:
+            return assemble(self.path, _names(*products), source, self.progress)
 
     def score(
         self,
         *products: Names,
-        table: AnyPath | None = None,
+        table: AnyTable | None = None,
         date: str | Date | None = None,
         out: AnyPath | None = None,
         assembled: bool = False,
-        scores: AnyPath | None = None,
+        scores: AnyTable | None = None,
         **dialect: str | None,
     ) -> results.Scores:
         """Write each customer's probability, and whether the cutoff and the rules select them.
@@ -119,24 +157,23 @@ class Workspace:
         applied to probabilities that exist already.
         """
         from propensity.api.score import score
-        from propensity.targeting.candidates.source import CandidateSource
 
-        source = CandidateSource.of(self.path, table, date, dialect, scores)
-        return score(self.path, _names(*products), source, out, assembled, self.progress)
+        with self._source(dialect, table, date, scores) as source:
+            return score(self.path, _names(*products), source, out, assembled, self.progress)
 
     def target_list(
         self,
         product: str,
         *,
-        out: AnyPath,
-        table: AnyPath | None = None,
+        out: AnyPath | None = None,
+        table: AnyTable | None = None,
         date: str | Date | None = None,
         recall: float | str | None = None,
         lift: float | str | None = None,
         top: int | str | None = None,
         share: float | str | None = None,
         keep: Names = (),
-        scores: AnyPath | None = None,
+        scores: AnyTable | None = None,
         commit: str | None = None,
         **dialect: str | None,
     ) -> results.TargetList:
@@ -145,22 +182,37 @@ class Workspace:
         With `commit`, it is recorded in the ledger under that name, less a control group.
         """
         from propensity.api.score import make_list
-        from propensity.targeting.candidates.source import CandidateSource
 
         rule = {"recall": recall, "lift": lift, "top": top, "share": share}
-        source = CandidateSource.of(self.path, table, date, dialect, scores)
-        return make_list(self.path, product, source, out, rule, _names(keep), self.progress, commit)
+        with self._source(dialect, table, date, scores, commit) as source:
+            return make_list(self.path, product, source, out, rule, _names(keep), self.progress, commit)
+
+    def explain(
+        self,
+        product: str,
+        *,
+        table: AnyTable | None = None,
+        date: str | Date | None = None,
+        sample: int = 10_000,
+        **dialect: str | None,
+    ) -> "shap.Explanation":
+        """How much each feature moves each score, in log odds, for `shap.plots` to draw.
+
+        It has every row of `table`, in order; or, from at most `sample` of the day's customers, those who are scored.
+        """
+        from propensity.api.explain import explain
+
+        with self._source(dialect, table, date) as source:
+            return explain(self.path, product, source, sample, self.progress)
 
     def campaign(
-        self, name: str, *, scores: AnyPath | None = None, commit: bool = False, **dialect: str | None
+        self, name: str, *, scores: AnyTable | None = None, commit: bool = False, **dialect: str | None
     ) -> results.CampaignRun:
         """Decide who gets which product in which channel. It is a draft until `commit` records it in the ledger."""
         from propensity.api.campaign import campaign
-        from propensity.targeting.candidates.source import CandidateSource
 
-        return campaign(
-            self.path, name, CandidateSource.of(self.path, None, None, dialect, scores), commit, self.progress
-        )
+        with self._source(dialect, scores=scores, commit=name if commit else None) as source:
+            return campaign(self.path, name, source, commit, self.progress)
 
     def why(self, campaign: str, *id: str) -> results.Story:
         """Why a customer is on or off a campaign's lists. A composite id is given in its parts."""
@@ -180,23 +232,23 @@ class Workspace:
 
         return cancel(self.path, campaign)
 
-    def erase(self, *id: Names, ids: AnyPath | None = None, **dialect: str | None) -> "Erased":
+    def erase(self, *id: Names, ids: AnyTable | None = None, **dialect: str | None) -> "Erased":
         """Remove these customers, or those in the file `ids`, from everything that propensity has written."""
         from propensity.api.amend import erase
-        from propensity.targeting.candidates.source import CandidateSource
 
-        return erase(self.path, _names(*id), CandidateSource.of(self.path, ids, None, dialect), self.progress)
+        with self._source(dialect, ids) as source:
+            return erase(self.path, _names(*id), source, self.progress)
 
-    def readout(self, campaign: str, *, outcomes: AnyPath | None = None, **dialect: str | None) -> results.Readout:
+    def readout(self, campaign: str, *, outcomes: AnyTable | None = None, **dialect: str | None) -> results.Readout:
         """What a committed campaign achieved against its control group. `outcomes` is a file of those who bought."""
         from propensity.api.readout import read_campaign
-        from propensity.targeting.candidates.source import CandidateSource
 
-        return read_campaign(self.path, campaign, CandidateSource.of(self.path, outcomes, None, dialect), self.progress)
+        with self._source(dialect, outcomes) as source:
+            return read_campaign(self.path, campaign, source, self.progress)
 
     def read_experiment(
         self,
-        table: AnyPath | None,
+        table: AnyTable | None,
         *,
         arm: str | None,
         control: str | None,
@@ -209,27 +261,23 @@ class Workspace:
         With `stratum`, arms are compared within each of that column's values, and then combined.
         """
         from propensity.api.readout import read_table
-        from propensity.targeting.candidates.source import CandidateSource
 
-        return read_table(
-            self.path, CandidateSource.of(self.path, table, None, dialect), arm, control, outcome, stratum
-        )
+        with self._source(dialect, table) as source:
+            return read_table(self.path, source, arm, control, outcome, stratum)
 
     def monitor(
         self,
         *products: Names,
         date: str | Date | None = None,
-        table: AnyPath | None = None,
+        table: AnyTable | None = None,
         retrain: bool = False,
         **dialect: str | None,
     ) -> results.Monitoring:
         """Each champion's drift and live quality, with a verdict that `retrain` acts on."""
         from propensity.api.monitor import monitor
-        from propensity.targeting.candidates.source import CandidateSource
 
-        return monitor(
-            self.path, _names(*products), CandidateSource.of(self.path, table, date, dialect), retrain, self.progress
-        )
+        with self._source(dialect, table, date) as source:
+            return monitor(self.path, _names(*products), source, retrain, self.progress)
 
     def list_models(self, *products: Names) -> results.ModelVersions:
         from propensity.api.models import list_models

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from propensity.store.result import TableResult
+
 
 @dataclass
-class TrainingTable:
+class TrainingTable(TableResult):
     """A product's labelled rows, written to a file."""
 
     path: Path

@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from propensity.store.result import Result
+
 
 @dataclass
-class ProductBuild:
+class ProductBuild(Result):
     """What `build` did for one product, and its champion's figures."""
 
     product: str
@@ -23,7 +25,7 @@ class ProductBuild:
 
 
 @dataclass
-class ModelVersion:
+class ModelVersion(Result):
     """One saved version of a product's model."""
 
     product: str
@@ -36,7 +38,7 @@ class ModelVersion:
 
 
 @dataclass
-class Comparison:
+class Comparison(Result):
     """Two versions on the rows that both held out."""
 
     product: str

@@ -43,13 +43,14 @@ def describe_table(options: dict[str, Any], exclude: tuple[str, ...]) -> NewTabl
     settings = {key: str(value) for key, value in options.items() if value is not None}
     product = validate(Product, {"table": settings, "exclude": list(exclude)}, "init")
     assert product.table is not None
-    first_file = source_files(product.table.label, Path.cwd())[0]
+    first_file = source_files(product.table.location, Path.cwd())[0]
     return NewTable(product, product.table, list(settings), list(exclude), first_file)
 
 
 def name_product(root: Path, table: NewTable, wanted: str | None) -> str:
-    """After the table's file, unless a name is `wanted`. It must be new to the workspace."""
-    name = check_name(wanted or re.sub(r"[^\w-]+", "-", table.first_file.name.split(".")[0]).strip("-"), "product")
+    """After the table's file, or a DataFrame's target, unless a name is `wanted`. It must be new to the workspace."""
+    stem = table.spec.target if table.spec.is_frame else table.first_file.name.split(".")[0]
+    name = check_name(wanted or re.sub(r"[^\w-]+", "-", stem).strip("-"), "product")
     if name.lower() in map(str.lower, Layout(root).spec_files("products")):
         raise InputError(
             f"{product_file(root, name)}: is there already. Edit it, or name another product with --product."
@@ -73,18 +74,19 @@ def check_table(table: NewTable) -> list[str]:
     return [*notes, *opened.notes]
 
 
-def bring_in(root: Path, table: NewTable) -> str:
+def bring_in(root: Path, table: NewTable, product: str) -> str:
     """The path for the spec. One file is copied in, so that the workspace can be moved; a folder stays put."""
-    original = Path(table.spec.label).expanduser().resolve()
-    if original.is_relative_to(root.resolve()):
+    original = Path(table.spec.location).expanduser().resolve()
+    if original.is_relative_to(root.resolve()) and not table.spec.is_frame:
         return original.relative_to(root.resolve()).as_posix()
     if not original.is_file():
         return original.as_posix()
-    copy = root / "data" / table.first_file.name
+    file_name = f"{product}.parquet" if table.spec.is_frame else table.first_file.name
+    copy = root / "data" / file_name
     attempt = 1
     while copy.exists() and not filecmp.cmp(copy, original, shallow=False):
         attempt += 1
-        copy = root / "data" / str(attempt) / table.first_file.name
+        copy = root / "data" / str(attempt) / file_name
     with atomic_file(copy) as draft:
         copy_privately(original, draft)
     return copy.relative_to(root).as_posix()

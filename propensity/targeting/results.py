@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from propensity.store.result import Result, TableResult
+
 
 @dataclass
-class ProductScores:
+class ProductScores(Result):
     """One product's part of a scores table."""
 
     product: str
@@ -20,7 +22,7 @@ class ProductScores:
 
 
 @dataclass
-class Scores:
+class Scores(TableResult):
     """The scores table that was written."""
 
     path: Path
@@ -30,7 +32,7 @@ class Scores:
 
 
 @dataclass
-class TargetList:
+class TargetList(TableResult):
     """One product's ranked list."""
 
     path: Path
@@ -47,7 +49,7 @@ class TargetList:
 
 
 @dataclass
-class CampaignRun:
+class CampaignRun(Result):
     """A campaign's lists, and what to expect of them."""
 
     campaign: str
@@ -60,7 +62,7 @@ class CampaignRun:
 
 
 @dataclass
-class Assembly:
+class Assembly(Result):
     """A day's scoring data, saved."""
 
     path: Path

@@ -10,8 +10,8 @@ from typing import Any, Self
 from propensity.specs.errors import InputError
 from propensity.specs.fields import parse_day
 from propensity.specs.loading import validate
-from propensity.specs.source import Dialect, Source
-from propensity.store.fingerprints import digest
+from propensity.specs.source import FRAME_FILE, Dialect, Source
+from propensity.store.fingerprints import digest, file_digest
 from propensity.store.layout import Layout
 from propensity.store.outputs import portable_name
 
@@ -51,10 +51,16 @@ class CandidateSource:
     def file(self) -> Path | None:
         return self.table or self.scores
 
+    @property
+    def is_frame(self) -> bool:
+        return self.file is not None and self.file.name == FRAME_FILE
+
     def file_stem(self, wanted: tuple[str, ...]) -> str:
         """A name for what is made from this source. Scoring one product must not replace the scores of the others."""
         stem = str(self.day or "holdings")
-        if self.file:
+        if self.is_frame:
+            stem = "dataframe"
+        elif self.file:
             stem = _SUFFIXES.sub("", re.sub(r"[*?\[\]]", "", self.file.name)) or "table"
         if len(wanted) > 1:
             return f"{stem}-{digest(sorted(wanted))[:8]}"
@@ -62,6 +68,8 @@ class CandidateSource:
 
     def identity(self, layout: Layout, wanted: tuple[str, ...]) -> str:
         """Two runs with the same one may replace each other's scores."""
+        if self.file and self.is_frame:  # it has no name, so it is known by its rows
+            return repr((file_digest(self.file, layout.cache), sorted(wanted)))
         return repr((portable_name(layout, self.file) if self.file else str(self.day), sorted(wanted)))
 
     def file_source(self) -> Source:
