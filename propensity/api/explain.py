@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-import shap
+from shap import Explanation as Explanation
 
 from propensity.specs.errors import InputError
 from propensity.store.layout import Layout
@@ -14,7 +14,7 @@ from propensity.targeting.pipeline import Progress
 from propensity.warehouse.warehouse import Warehouse
 
 
-def explain(root: Path, name: str, source: CandidateSource, sample: int, progress: Progress) -> shap.Explanation:
+def explain(root: Path, name: str, source: CandidateSource, sample: int, progress: Progress) -> Explanation:
     if sample < 1:
         raise InputError(f"sample={sample}: should be a number of customers, such as 1000.")
     layout = Layout(root)
@@ -23,7 +23,7 @@ def explain(root: Path, name: str, source: CandidateSource, sample: int, progres
     with Warehouse(layout) as warehouse:
         parts = explain_rows(warehouse, offering, source, sample)
     ids = [id for part in parts for id in part.ids]
-    return shap.Explanation(
+    return Explanation(
         np.concatenate([part.contributions for part in parts], dtype=np.float64),
         base_values=np.full(len(ids), starting_score(offering.scoring_model)),
         data=np.concatenate([part.values for part in parts]),

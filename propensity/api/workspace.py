@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 from propensity.api import results
 
 if TYPE_CHECKING:
-    import shap
-
     from propensity.amendments.results import Amended, Erased
+    from propensity.api.explain import Explanation
     from propensity.backtest.results import Backtest
     from propensity.targeting.candidates.source import CandidateSource
 
@@ -195,7 +194,7 @@ class Workspace:
         date: str | Date | None = None,
         sample: int = 10_000,
         **dialect: str | None,
-    ) -> "shap.Explanation":
+    ) -> "Explanation":
         """How much each feature moves each score, in log odds, for `shap.plots` to draw.
 
         It has every row of `table`, in order; or, from at most `sample` of the day's customers, those who are scored.
