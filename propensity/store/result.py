@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from propensity.store.outputs import Output
 
 MOST_ITEMS = 12  # of any list or mapping
+MOST_RECORDS = 60  # such as products or findings, which take a line each
 MOST_CHARACTERS = 600
 DEEPEST = 3  # figures that lie deeper are for programs, and for the report
+_STYLE = 'style="text-align: left; vertical-align: top"'
 
 
 class Result:
@@ -47,7 +49,7 @@ def _html(value: Any, depth: int) -> str:
     if isinstance(value, tuple):
         return " to ".join(map(_text, value))
     if isinstance(value, list):
-        return _lines(value, depth)
+        return _records(value, depth) if value and is_dataclass(value[0]) else _lines(value, depth)
     return "" if value is None else _text(value)
 
 
@@ -57,9 +59,22 @@ def _table(values: Mapping[Any, Any], depth: int, most: int) -> str:
     rows = []
     for name, value in list(values.items())[:most]:
         if cell := _html(value, depth + 1):
-            style = 'style="text-align: left; vertical-align: top"'
-            rows.append(f"<tr><th {style}>{_text(name)}</th><td {style}>{cell}</td></tr>")
+            rows.append(f"<tr><th {_STYLE}>{_text(name)}</th><td {_STYLE}>{cell}</td></tr>")
     return f"<table>{''.join(rows)}</table>{_rest(len(values) - most)}" if rows else ""
+
+
+def _records(items: Sequence[Any], depth: int) -> str:
+    """A row for each, without the figures that are nested in it."""
+    if depth >= DEEPEST:
+        return ""
+    columns = []
+    for field in fields(items[0]):
+        cells = [_html(getattr(item, field.name), DEEPEST) for item in items[:MOST_RECORDS]]
+        if any(cells):
+            heading = f"<th {_STYLE}>{field.name.replace('_', ' ')}</th>"
+            columns.append([heading, *(f"<td {_STYLE}>{cell}</td>" for cell in cells)])
+    rows = "".join(f"<tr>{''.join(row)}</tr>" for row in zip(*columns, strict=True))
+    return f"<table>{rows}</table>{_rest(len(items) - MOST_RECORDS)}"
 
 
 def _lines(items: Sequence[Any], depth: int) -> str:

@@ -66,6 +66,15 @@ def test_a_summary_is_short_and_escaped():
     assert len(page) < 3000
 
 
+def test_products_take_a_line_each_without_their_nested_figures():
+    products = [results.ProductBuild(f"p{number}", "built", cutoff={"threshold": 0.1}) for number in range(30)]
+    products.append(results.ProductBuild("last", "failed", error="<too few>"))
+    page = results.Build(products, Path("index.html"))._repr_html_()
+    assert page.count("<tr>") == 2 + 1 + len(products)
+    assert "&lt;too few&gt;" in page
+    assert "threshold" not in page
+
+
 def test_every_result_has_a_summary():
     classes = [kind for _, kind in inspect.getmembers(results, is_dataclass) if kind is not results.Finding]
     assert len(classes) > 15
