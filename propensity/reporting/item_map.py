@@ -49,7 +49,12 @@ def _scatter(points: list[MapPoint], coloured: bool) -> Chart:
     rows = [asdict(point) | {"group": point.category if point.category in colours else REST} for point in points]
     if any(row["group"] == REST for row in rows):
         colours[REST] = REST_COLOUR if coloured else BLUE
-    legend = {"orient": "bottom", "columns": {"expr": "max(2, floor(width / 150))"}, "labelLimit": 130}
+    legend = {
+        "orient": "bottom",
+        "columns": {"expr": "max(2, floor(width / 150))"},
+        "labelLimit": 130,
+        "symbolStrokeWidth": 0,
+    }
     is_lit = {"and": [{"param": "chosen"}, "datum.is_match"]}
     is_pointed_at = {"param": "pointed", "empty": False}
     place = {
@@ -76,7 +81,7 @@ def _scatter(points: list[MapPoint], coloured: bool) -> Chart:
                 "scale": {"domain": list(colours), "range": list(colours.values())},
                 "legend": legend if coloured else None,
             },
-            "opacity": {"condition": {"test": is_lit, "value": 0.85}, "value": 0.06},
+            "opacity": {"condition": {"test": is_lit, "value": 0.85}, "value": 0.1},
             "strokeWidth": {"condition": is_pointed_at | {"value": 2}, "value": 0},
         },
     }
