@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from propensity.specs.errors import InputError, LateDataError
-from propensity.tables.postgres import DatabaseDownError
+from propensity.specs.errors import DatabaseDownError, InputError, LateDataError
 
 # Below this share of matching ids, a source is probably about other people, or spells them differently.
 POOR_MATCH = 0.5

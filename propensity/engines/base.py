@@ -23,6 +23,7 @@ class Engine(ABC):
 
     failure: tuple[type[Exception], ...]  # what it raises about a query or its data
     is_distributed = False
+    can_write_cache = True
     _folder: Path
 
     def __init__(self) -> None:

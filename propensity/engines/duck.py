@@ -32,6 +32,7 @@ class DuckEngine(Engine):
             self._folder = self._cleanup.enter_context(scratch(cache or Path(tempfile.gettempdir())))
         except OSError:  # a read-only workspace can still be scored
             self._folder = self._cleanup.enter_context(scratch(Path(tempfile.gettempdir())))
+            self.can_write_cache = False
         settings: dict[str, str | bool | int | float | list[str]] = {
             "threads": cores(),
             "memory_limit": os.environ.get("PROPENSITY_MEMORY", MEMORY),

@@ -12,6 +12,10 @@ class LateDataError(InputError):
     """Data that should exist has not arrived. Exit status 75 tells a scheduler to try again."""
 
 
+class DatabaseDownError(LateDataError):
+    """The server cannot be reached just now."""
+
+
 def listing(values: Iterable[object], most: int = 8) -> str:
     """The first few values, quoted, for a message."""
     quoted = [f'"{shorten(str(value))}"' for value in values]

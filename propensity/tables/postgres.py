@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 import pyarrow as pa
 
-from propensity.specs.errors import InputError, LateDataError
+from propensity.specs.errors import DatabaseDownError, InputError
 from propensity.specs.source import Place
 from propensity.tables.table import Table, column_names
 
@@ -26,10 +26,6 @@ _PASSING_WORDS = re.compile(
     "the database system is|too many (clients|connections)|connection slots|Temporary failure in name|"
     "could not receive data|SSL SYSCALL|no connection to the server"
 )
-
-
-class DatabaseDownError(LateDataError):
-    """The server cannot be reached just now."""
 
 
 def _identifier(name: str) -> str:

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from datetime import date
 
 from propensity.specs.campaign import Campaign
-from propensity.specs.errors import InputError, LateDataError, listing
+from propensity.specs.errors import DatabaseDownError, InputError, LateDataError, listing
 from propensity.specs.fields import parse_day
 from propensity.specs.source import Source
-from propensity.tables.postgres import DatabaseDownError
 from propensity.targeting.candidates.base import Candidates
 from propensity.targeting.candidates.customers import CustomerCandidates
 from propensity.targeting.candidates.in_file import FileCandidates, open_batches

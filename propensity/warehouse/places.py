@@ -113,6 +113,8 @@ class Places:
         )
         path = self.layout.cache / "tables" / f"{digest(how, self._digest(place, needs, only))}.parquet"
         if not path.exists():
+            if not self.engine.can_write_cache:
+                path = self.engine.folder("staged") / path.name
             sweep(path.parent)
             reader = TypedReader(self._table(place, only), place, self.layout.company.timezone)
             with atomic_file(path) as draft:

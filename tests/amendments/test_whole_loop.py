@@ -1,13 +1,10 @@
 """From customers to a committed send, a late opt-out, a recheck and a readout that finds the planted uplift."""
 
-import shutil
-from importlib.util import find_spec
-
 import numpy as np
 import pandas as pd
 
 from tests.amendments.traces import files_with
-from tests.support import contacts, edit_yaml, require, save, write_yaml
+from tests.support import contacts, edit_yaml, save, write_yaml
 from tests.targeting.company import DAY, everyone
 
 ANYWAY, UPLIFT = 0.1, 0.3
@@ -93,14 +90,3 @@ def test_from_logs(unruled):
     assert unruled.readout("july", outcomes=unruled.path / "purchases.csv").overall == readout.overall
     still_in = unruled.erase(sent.iloc[-1]).still_in
     assert files_with(unruled.path, sent.iloc[-1]) == set(still_in)
-
-
-def test_from_logs_on_spark(unruled):
-    require(shutil.which("java") and find_spec("pyspark"), "Spark")
-    from pyspark.sql import SparkSession
-
-    try:
-        loop_from_logs(unruled, "spark")
-    finally:
-        if session := SparkSession.getActiveSession():
-            session.stop()

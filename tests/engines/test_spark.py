@@ -19,6 +19,7 @@ from propensity.campaign import partitions
 from propensity.engines.parts import Parts
 from propensity.engines.spark import SparkEngine, start_session
 from propensity.specs.deployment import Spark
+from tests.amendments.test_whole_loop import loop_from_logs
 from tests.engines import cases
 from tests.support import dataset_of, edit_yaml, free_port, log_workspace, require, save, wait_for_port, write_yaml
 from tests.targeting import contract
@@ -213,6 +214,10 @@ def test_a_cluster_finishes_with_one_of_two_workers_killed(telecom, spark_home, 
     pd.testing.assert_frame_equal(
         read_scores(telecom.path / "scores" / f"{TODAY}-video.parquet"), expected, atol=1e-6, rtol=0
     )
+
+
+def test_from_logs_to_a_send_a_recheck_and_a_readout(unruled):
+    loop_from_logs(unruled, "spark")
 
 
 @pytest.mark.parametrize(("command", "kind"), contract.WAYS)

@@ -78,7 +78,7 @@ def test_a_campaigns_files_and_a_recommenders_inputs_are_not_replaced(tmp_path):
         with pytest.raises(InputError, match='file of the campaign "march"'):
             workspace.target_list("a", scores=tmp_path / "scores.csv", out=tmp_path / "lists" / "march" / file)
     with pytest.raises(InputError, match="would be lost"):
-        cf.recommend(tmp_path / "events" / "a_*.csv", out=tmp_path / "events" / "a_1.csv")
+        cf.recommend(tmp_path / "events" / "a_*.csv", user="user", item="item", out=tmp_path / "events" / "a_1.csv")
     assert snapshot(tmp_path) == before
 
 
