@@ -15,6 +15,7 @@ from propensity.model.naming import Wording
 from propensity.tables import codes
 
 REASONS = 3
+MOST = 0.501  # more than half, whatever the rounding of the stored shares
 
 
 def reasons_in(cut_model: CutModel, table: pa.Table, days: Any, channels: NDArray[np.int32]) -> pa.Array:
@@ -97,12 +98,12 @@ def _comparisons(feature: Feature, wording: Wording, bin_shares: list[float]) ->
     empty, *shares = bin_shares
     edges = feature.edges
     usual = [""] * len(shares)
-    if empty > 0.5 and wording.empty_means != "unknown":
+    if empty > MOST and wording.empty_means != "unknown":
         usual = [wording.empty_means] * len(shares)
-    elif empty < 0.5:
+    elif sum(shares) > MOST:
         # The lowest bins that hold most customers between them, and then the highest.
-        last_low = int(np.argmax(np.cumsum(shares) > 0.5))
-        first_high = len(shares) - 1 - int(np.argmax(np.cumsum(shares[::-1]) > 0.5))
+        last_low = int(np.argmax(np.cumsum(shares) > MOST))
+        first_high = len(shares) - 1 - int(np.argmax(np.cumsum(shares[::-1]) > MOST))
         for at in range(last_low + 1, len(shares)):
             usual[at] = _at_most(edges[last_low], feature, wording)
         for at in range(first_high):

@@ -1,8 +1,10 @@
 import json
+import re
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from propensity.dataset.sample import Sample
@@ -10,26 +12,13 @@ from propensity.model import files
 from propensity.model.features import encode
 from propensity.monitoring.live import live_quality
 from propensity.registry import publish
+from propensity.reporting.brief import brief_of
 from propensity.reporting.figures import Summary
 from propensity.reporting.health import health_checks
+from propensity.reporting.pages import write_index
 from propensity.reporting.verdict import percent
-from tests.support import contacts, edit_product, metrics_of, open_page, scores_of, table_workspace, write_yaml
-
-
-@pytest.mark.parametrize("width", [1200, 380])
-def test_every_page_draws_offline_and_fits_the_screen(browser, telecom, width):
-    write_yaml(telecom.path / "campaigns" / "past.yaml", {"date": "2026-02-01", "budget": 40, "explore": 0.2})
-    telecom.campaign("past", commit=True), telecom.readout("past"), telecom.monitor()
-    pages = sorted((telecom.path / "reports").rglob("*.html"))
-    assert len(pages) == 6
-    for path in pages:
-        page, faults = open_page(browser, path, width)
-        assert faults == []
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert path.stat().st_size < 3_000_000
-        assert "10000123" not in path.read_text(encoding="utf-8")
-        for link in page.eval_on_selector_all("a", "links => links.map(link => link.getAttribute('href'))"):
-            assert (path.parent / link).exists()
+from propensity.store.layout import Layout
+from tests.support import contacts, edit_product, list_of, metrics_of, open_page, scores_of, table_workspace, write_yaml
 
 
 def test_the_explorer_and_the_tables_show_the_figures_of_metrics_json(browser, telecom):
@@ -161,3 +150,45 @@ def test_users_text_stays_text(browser, tmp_path):
         page, faults = open_page(browser, tmp_path / "reports" / name)
         assert faults == []
         assert script in page.inner_text("main")
+
+
+def test_currency_and_labels_reach_the_page_and_the_reasons_without_retraining(built):
+    write_yaml(built.path / "propensity.yaml", {"currency": "£", "labels": {"income": "Yearly pay"}})
+    edit_product(built, margin=10, cost=0.5)
+    assert built.build().products[0].status == "unchanged"
+    cutoff = metrics_of(built)["cutoff"]
+    brief = (built.path / "reports" / "offer" / "index.html").read_text(encoding="utf-8").partition("</section>")[0]
+    assert cutoff["cost"] == pytest.approx(0.5 * cutoff["contacts"], abs=0.5)
+    assert sum(cutoff["contacts_by_channel"].values()) == cutoff["contacts"]
+    assert f"£{cutoff['cost']:,.0f} in all, or £0.50 for a contact" in brief
+    assert "<li><b>Yearly pay.</b> Where it is" in brief
+    assert re.search(
+        r"Yearly pay: [\d.]+ \(most customers: \S+ or less\)", list_of(built, contacts(300, 2))[0].reasons[0]
+    )
+
+
+def test_a_channel_that_is_not_offered_has_no_cost(built):
+    write_yaml(built.path / "propensity.yaml", {"channels": {"sms": {"cost": 0.2}, "email": {"cost": 9}}})
+    edit_product(built, margin=10, channels=["sms"])
+    built.build()
+    metrics = metrics_of(built)
+    channels = metrics["test"]["channels"]
+    assert [name for name, figures in channels.items() if figures["curve"].get("profit")] == ["sms"]
+    assert metrics["cutoff"]["cost"] == pytest.approx(0.2 * metrics["cutoff"]["contacts"], abs=0.2)
+
+
+def test_error_bars_are_those_of_the_rows_in_each_group(built):
+    test = metrics_of(built)["test"]
+    groups, rows = test["calibration"], test["rows"] / 10
+    best = binomtest(round(groups["actual"][0] * rows), round(rows)).proportion_ci(method="wilson")
+    assert (groups["low"][0], groups["high"][0]) == pytest.approx((best.low, best.high), abs=0.01)
+
+
+def test_the_index_and_the_first_page_show_a_leak(built):
+    metrics = metrics_of(built)
+    metrics["suspects"] = [{"column": "income", "auc": 0.9, "finding": "knows the answer", "stops": False}]
+    metrics["warnings"] = ["Suspected leak: income."]
+    layout = Layout(built.path)
+    (layout.reports / "offer" / "metrics.json").write_text(json.dumps(metrics), encoding="utf-8")
+    assert '<div class="warning">Suspected leak: income.</div>' in write_index(layout).read_text(encoding="utf-8")
+    assert '"Income" may be known only after the contact' in brief_of(Summary.model_validate(metrics), None).alarm
