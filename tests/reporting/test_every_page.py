@@ -80,7 +80,7 @@ def test_each_figure_that_appears_twice_is_equal(opened):
     page, _, path = opened
     figures = page.evaluate("inspectPage.repeatedFigures()")
     assert {name: texts for name, texts in figures.items() if len(set(texts)) > 1} == {}
-    if page.locator(".brief").count() or path.name == "backtest.html":
+    if path.as_posix().endswith((PAGES["product"], PAGES["campaign"], PAGES["backtest"])):
         assert any(len(texts) > 1 for texts in figures.values())
 
 
