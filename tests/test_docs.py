@@ -29,6 +29,8 @@ SECTIONS = {
 }
 # The options that commands.md describes once, for every command.
 SHARED_OPTIONS = {"--help", "--json", "--separator", "--decimal", "--encoding", "--date-format", "--sheet"}
+# These also show the options of the scripts in benchmarks/.
+PAGES_WITH_SCRIPTS = {"benchmarks.md", "sizing.md"}
 
 
 def read(page):
@@ -126,7 +128,8 @@ def test_every_command_and_option_that_a_page_shows_exists(page):
             spans.append(called[1])
     every_option = set().union(*COMMANDS.values())
     for span in spans:
-        if span.startswith("--") or command_of(span):
+        is_bare_option = span.startswith("--") and page.name not in PAGES_WITH_SCRIPTS
+        if is_bare_option or command_of(span):
             assert options_in(span) <= COMMANDS.get(command_of(span), every_option), span
 
 
