@@ -18,7 +18,7 @@ _SUMMARY = re.compile(
 _AFFINITY = re.compile(
     r"(?:affinity\.)?affinity_(?P<method>means|item-knn|svd|nmf|mf|svdpp|fm|als|bpr|lmf|ease|neural|popular|blend|.+:.+)"
 )
-_USUAL_METHODS = {"ease": "items bought", "svd": "overall taste"}
+_USUAL_METHODS = {"ease": "items", "svd": "taste"}
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def _whom(summary: Summary) -> list[str]:
         among = "customers in the latest period of the data"
     who = "most like its owners" if summary.meaning == "like owners" else "most likely to buy"
     if summary.objective == "uplift":
-        who = "most likely to be persuaded by a contact"
+        who = "most likely to be persuaded by a contact (they have the highest uplift)"
     sentences = [f"The {cutoff.contacts:,} who are {who}, of {cutoff.candidates:,} {among}."]
     if len(cutoff.contacts_by_channel) > 1:
         split = ", ".join(f"{count:,} by {channel}" for channel, count in cutoff.contacts_by_channel.items())
@@ -166,11 +166,16 @@ def _contrast(feature: Explanation, summary: Summary) -> str:
     best, worst = lows.index(max(lows)), highs.index(min(highs))
     if lows[best] <= highs[worst]:
         return ""
-    groups = summary.groups_of(feature)
+    groups = [group.strip() for group in summary.groups_of(feature)]
+    if feature.ordered:
+        known = [at for at, group in enumerate(feature.groups) if group != "unknown"]
+        for at, end in ((known[0], "lowest"), (known[-1], "highest")):
+            if " to " in groups[at]:
+                groups[at] = f"{end} ({groups[at]})"
     verb = "own it" if summary.meaning == "like owners" else "bought"
     return (
-        f"Where it is {groups[best].strip()}, {percent(feature.actual[best])} {verb}; "
-        f"where it is {groups[worst].strip()}, {percent(feature.actual[worst])}."
+        f"{percent(feature.actual[best])} {verb} where it is {groups[best]}, "
+        f"against {percent(feature.actual[worst])} where it is {groups[worst]}."
     )
 
 

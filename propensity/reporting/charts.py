@@ -61,7 +61,7 @@ def marker(share: float | None) -> list[Chart]:
 
 def names_axis(field: str) -> Chart:
     """Each name lies above its own marks, so a long one has the chart's whole width, even on a phone."""
-    above = {"labelAlign": "left", "labelBaseline": "bottom", "labelPadding": -3, "labelOffset": -7, "labelLimit": 320}
+    above = {"labelAlign": "left", "labelBaseline": "bottom", "labelPadding": -3, "labelOffset": -7, "labelLimit": 335}
     bare = {"ticks": False, "domain": False, "labelFontSize": 12, "maxExtent": 0}
     return {"field": field, "type": "nominal", "sort": None, "title": None, "axis": above | bare}
 

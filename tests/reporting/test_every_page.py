@@ -10,7 +10,10 @@ import pytest
 
 from propensity import Workspace
 from propensity.affinity.commands.results import ItemMap, MapPoint
+from propensity.reporting.figures import Summary
 from propensity.reporting.item_map import write_item_map
+from propensity.reporting.pages import write_product_page
+from propensity.store.layout import Layout
 from tests.support import metrics_of, open_page, write_yaml
 
 PAGES = {
@@ -109,10 +112,22 @@ def test_nothing_is_lost_on_paper_or_on_a_phone(page):
         assert page.evaluate("inspectPage.cellCount()") == cells
 
 
-@pytest.mark.parametrize("kind", ["product", "campaign"])
+def troubled_product(company):
+    """Roaming's page, had every check failed."""
+    metrics = metrics_of(company, "roaming")
+    metrics["health"] = [check | {"passed": False} for check in metrics["health"]]
+    metrics["suspects"] = [
+        {"column": name, "auc": 0.9, "finding": "", "stops": False} for name in metrics["features"][:3]
+    ]
+    metrics |= {"recall_is_verified": False, "warnings": ["One", "Two"]}
+    return write_product_page(Layout(company.path), Summary.model_validate(metrics), company.path / "troubled.html")
+
+
+@pytest.mark.parametrize("kind", ["product", "campaign", "troubled product"])
 def test_the_first_page_is_plain_and_has_one_sheet_to_itself(browser, company, kind):
     page = browser.new_page()
-    source = (company.path / "reports" / PAGES[kind]).read_text(encoding="utf-8")
+    path = company.path / "reports" / PAGES[kind] if kind in PAGES else troubled_product(company)
+    source = path.read_text(encoding="utf-8")
     page.set_content(source[: source.index("</section>")] + "</section><p>The analyst's part")
     text = page.inner_text(".brief")
     assert not re.search(r"AUC|SHAP|PSI|[Rr]ecall|[Cc]alibrat|\w_\w", text)

@@ -8,6 +8,7 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from propensity.dataset.sample import Sample
+from propensity.evaluation.levels import Movement
 from propensity.model import files
 from propensity.model.features import encode
 from propensity.monitoring.live import live_quality
@@ -161,7 +162,7 @@ def test_currency_and_labels_reach_the_page_and_the_reasons_without_retraining(b
     assert cutoff["cost"] == pytest.approx(0.5 * cutoff["contacts"], abs=0.5)
     assert sum(cutoff["contacts_by_channel"].values()) == cutoff["contacts"]
     assert f"£{cutoff['cost']:,.0f} in all, or £0.50 for a contact" in brief
-    assert "<li><b>Yearly pay.</b> Where it is" in brief
+    assert re.search(r"<b>Yearly pay.</b> \d+% bought where it is highest", brief)
     assert re.search(
         r"Yearly pay: [\d.]+ \(most customers: \S+ or less\)", list_of(built, contacts(300, 2))[0].reasons[0]
     )
@@ -175,6 +176,14 @@ def test_a_channel_that_is_not_offered_has_no_cost(built):
     channels = metrics["test"]["channels"]
     assert [name for name, figures in channels.items() if figures["curve"].get("profit")] == ["sms"]
     assert metrics["cutoff"]["cost"] == pytest.approx(0.2 * metrics["cutoff"]["contacts"], abs=0.2)
+
+
+def test_a_range_never_has_more_sales_than_contacts(built, monkeypatch):
+    monkeypatch.setattr(Movement, "sales_range", lambda _, expected: (expected / 3, expected * 3))
+    edit_product(built, margin=10)
+    built.build()
+    room = [depth["contacts"] - depth["expected_sales_range"][1] for depth in metrics_of(built)["depths"]]
+    assert min(room) == pytest.approx(0, abs=0.5)
 
 
 def test_error_bars_are_those_of_the_rows_in_each_group(built):

@@ -43,7 +43,7 @@ NAMES = FeatureNames.of(
         ("product_contacts_count_30d", "Offers of Parking in 30 days"),
         ("all_purchases_spend_mean_90d", "Average spend in 90 days"),
         ("top_ups_amount_sum_30d", "Top ups amount, total in 30 days"),
-        ("affinity_ease", "Likeness to buyers of Parking, by items bought"),
+        ("affinity_ease", "Likeness to buyers of Parking, by items"),
         ("affinity_card", "Affinity card"),
         ("arpu_3m", "Monthly bill"),
         ("profile.arpu_3m", "Monthly bill"),
