@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from propensity import InputError, LateDataError
 from propensity.demo.world import CHANNELS
+from propensity.model import champions
 from propensity.warehouse.logs import day_number
 from tests.support import (
     command,
@@ -43,7 +44,7 @@ def test_every_eligible_customer_is_scored_in_every_channel_near_the_truth(telec
         truth = world.probability(offering, who, own.channel.map(CHANNELS.index).to_numpy())
         assert set(own.channel) == set(CHANNELS)
         assert np.corrcoef(np.log(truth), np.log(own.probability))[0, 1] > 0.6
-        assert 0.85 < truth[own.selected].sum() / truth.sum() < 0.98
+        assert 0.85 < truth[own.inside_cutoff].sum() / truth.sum() < 0.98
         assert own.probability.mean() == pytest.approx(truth.mean(), rel=0.25)
         assert world.present(day_number(date(2026, 3, 1)), who).all()
 
@@ -54,7 +55,9 @@ def test_every_eligible_customer_is_scored_in_every_channel_near_the_truth(telec
     assert set(scores.customer_id[scores["product"] == "video"]) == set(expected.astype(str))
 
 
-def test_scoring_a_past_day_sees_what_training_saw(telecom):
+def test_scoring_a_past_day_sees_what_training_saw(telecom, monkeypatch):
+    # The features are what is compared, so one model scores both, though it has seen that day's outcomes.
+    monkeypatch.setattr(champions, "_version_for", lambda versions, champion, *_: champion)
     table, _ = dataset_of(telecom, "roaming")
     day = table.date.max()
     from_table = pd.read_parquet(

@@ -168,7 +168,6 @@ LEAKS = {
     "nearly equals it": lambda bought, draw: draw.normal(4 * bought),
     "filled for some buyers": lambda bought, draw: np.where(bought & (draw.random(len(bought)) < 0.3), 9.5, np.nan),
     "zero for the rest": lambda bought, draw: bought * (draw.random(len(bought)) < 0.3) * draw.random(len(bought)),
-    "an order number": lambda bought, draw: [f"A{row}" if sold else None for row, sold in enumerate(bought)],
 }
 
 
@@ -181,13 +180,24 @@ def test_a_leak_stops_the_build_by_name(tmp_path, leak):
     assert not (tmp_path / "models").exists()
 
 
+def test_an_order_number_that_only_buyers_have_never_reaches_the_model(tmp_path):
+    past = contacts(1200, 1, intercept=-2)
+    past["receipt"] = [f"A{row}" if sold == "yes" else None for row, sold in enumerate(past.y)]
+    workspace = table_workspace(tmp_path, past, id="id")
+    workspace.build()
+    assert "identify customers" in metrics_of(workspace)["dropped"]["receipt"]
+    assert metrics_of(workspace)["test"]["roc_auc"] < 0.85
+
+
 def test_a_suspect_is_flagged_until_it_is_cleared(tmp_path):
     past = contacts(2000, 1)
     past["duration"] = np.random.default_rng(0).normal(1.7 * (past.y == "yes"))
     workspace = table_workspace(tmp_path, past, id="id")
     assert "exclude: [duration]" in workspace.build().products[0].warnings[0]
     page = (tmp_path / "reports" / "offer" / "index.html").read_text(encoding="utf-8")
-    assert page.index("exclude: [duration]") < page.index("Contact the top")
+    assert (
+        page.index("known only after the contact") < page.index("Contact the top") < page.index("exclude: [duration]")
+    )
     edit_product(workspace, known_in_advance=["Duration"])
     assert not any("leak" in warning for warning in workspace.build().products[0].warnings)
 
@@ -228,5 +238,5 @@ def test_chance_among_hundreds_of_columns_does_not_flatter_the_cutoff(tmp_path):
     fresh.to_parquet(tmp_path / "fresh.parquet")
     scores = pd.read_parquet(workspace.score(table=tmp_path / "fresh.parquet").path)
     assert roc_auc_score(fresh.y, scores.probability) > roc_auc_score(fresh.y, fresh.x7) - 0.05
-    assert scores.selected[fresh.y].mean() >= 0.88
-    assert scores.selected[fresh.y].mean() == pytest.approx(metrics_of(workspace)["cutoff"]["recall"], abs=0.05)
+    assert scores.inside_cutoff[fresh.y].mean() >= 0.88
+    assert scores.inside_cutoff[fresh.y].mean() == pytest.approx(metrics_of(workspace)["cutoff"]["recall"], abs=0.05)
