@@ -129,7 +129,7 @@ def make_list(
         name,
         rows,
         tally.permitted - sharing,
-        None if meaning == "holds it" else expected,
+        None if meaning == "like owners" else expected,
         tally.left_off | ({SHARED_ADDRESS: sharing} if sharing else {}),
         notes,
         responses_range=offering.sales_range(expected),

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +14,7 @@ from propensity.model.naming import FeatureNames
 from propensity.specs.channels import channel_key
 from propensity.specs.company import Company
 from propensity.specs.errors import InputError, listing
-from propensity.specs.product import Cutoff, Product
-
-# What a score is: the chance of buying once contacted, the chance of buying with no contact, or how much a customer is
-# like those who own the product.
-Meaning = Literal["responds", "buys anyway", "like owners"]
+from propensity.specs.product import Cutoff, Meaning, Product
 
 
 @dataclass(frozen=True)
@@ -64,12 +59,6 @@ class CutModel:
         return self.model.movement.sales_range(expected) if self.predicts_sales else None
 
 
-def _meaning(product: Product) -> Meaning:
-    if product.from_holdings:
-        return "like owners"
-    return "responds" if product.table or product.contacts or product.objective == "uplift" else "buys anyway"
-
-
 def make_cut_model(
     name: str, version: int, model: Model, product: Product, company: Company, curve: CutoffCurve | None = None
 ) -> CutModel:
@@ -106,7 +95,7 @@ def make_cut_model(
         channels,
         positions,
         bool(product.channels),
-        _meaning(product),
+        product.score_meaning,
         usual,
         names=FeatureNames.of(name, product, company),
     )

@@ -82,7 +82,7 @@ def write_campaign_report(layout: Layout, record: CampaignRecord) -> Path:
         charts["compared"] = _against_simpler_plans(outlook, explore_profit)
     about_budget = None
     # Another budget may bring in a product that this plan leaves out, so every product's scores must promise sales.
-    if outlook.budget_curve and all(terms.score_means == "response" for terms in record.products.values()):
+    if outlook.budget_curve and all(terms.score_means == "responds" for terms in record.products.values()):
         charts |= budget_charts(outlook, prospects.sales_word, currency)
         about_budget = budget_sentence(outlook, prospects.sales_word, currency)
     gains = {name: outlook.optimised_value - value for name, value in outlook.baselines}

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from propensity.model.cut_model import Meaning
 from propensity.model.record import Explanation, Findings, Provenance
+from propensity.specs.product import Meaning
 from propensity.store.record import StoredRecord
 
 

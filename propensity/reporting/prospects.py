@@ -22,17 +22,17 @@ class Prospects:
     @classmethod
     def of(cls, record: CampaignRecord) -> Self:
         products = record.outlook.products
-        offered: dict[str, list[str]] = {"response": [], "buys anyway": [], "holds it": []}
+        offered: dict[str, list[str]] = {"responds": [], "buys anyway": [], "like owners": []}
         for name, terms in record.products.items():
             if products[name].contacts:
                 offered[terms.score_means].append(name)
         promised: Totals = record.outlook
-        if offered["buys anyway"] or offered["holds it"]:
-            promised = _total([products[name] for name in offered["response"]])
+        if offered["buys anyway"] or offered["like owners"]:
+            promised = _total([products[name] for name in offered["responds"]])
         return cls(
-            responding=offered["response"],
+            responding=offered["responds"],
             bought_anyway=offered["buys anyway"],
-            owned=offered["holds it"],
+            owned=offered["like owners"],
             promised=promised,
             anyway=_total([products[name] for name in offered["buys anyway"]]),
             has_margins=all(terms.margin for terms in record.products.values()),

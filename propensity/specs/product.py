@@ -15,6 +15,10 @@ NEVER = 100_000  # days
 LONGEST_WINDOW = 3650  # days
 CALIBRATION_METHODS = ("platt", "beta", "isotonic")
 
+# What a score is: the chance of buying once contacted, the chance of buying with no contact, or how much a customer is
+# like those who own the product.
+Meaning = Literal["responds", "buys anyway", "like owners"]
+
 
 class LabelledTable(Source):
     """One row for each past contact, with what was known before it and whether it led to a sale."""
@@ -176,6 +180,12 @@ class Product(Spec):
     @property
     def from_holdings(self) -> bool:
         return bool(self.table and self.table.other_products)
+
+    @property
+    def score_meaning(self) -> Meaning:
+        if self.from_holdings:
+            return "like owners"
+        return "responds" if self.table or self.contacts or self.objective == "uplift" else "buys anyway"
 
     def leak_remedies(self, columns: list[str]) -> str:
         """The lines to paste, each with what the spec has there already."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from propensity.specs.campaign import Campaign
+from propensity.specs.product import Meaning
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -44,7 +45,7 @@ class ProductTerms(Record):
     response_days: int
     model: int | None = Field(None, description="The version that scored it; none for a scores file.")
     promised_recall: float | None = None
-    score_means: Literal["response", "buys anyway", "holds it"] = "response"
+    score_means: Meaning = "responds"
 
 
 class Totals(Record):

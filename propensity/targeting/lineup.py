@@ -1,7 +1,7 @@
 """The products that take part in a run."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 from propensity.model.champions import load_cut_model
 from propensity.model.cut_model import CutModel
@@ -9,7 +9,7 @@ from propensity.specs.campaign import Campaign
 from propensity.specs.channels import ChannelKey, channel_key
 from propensity.specs.company import Company
 from propensity.specs.errors import InputError
-from propensity.specs.product import Cutoff, Product
+from propensity.specs.product import Cutoff, Meaning, Product
 from propensity.store.layout import Layout
 from propensity.store.models import Versions
 from propensity.targeting.candidates.source import CandidateSource
@@ -45,14 +45,10 @@ class Offering:
     def is_uplift(self) -> bool:
         return self.product.objective == "uplift"
 
-    def score_means(self, layout: Layout) -> Literal["response", "buys anyway", "holds it"]:
+    def score_means(self, layout: Layout) -> Meaning:
         """A file of scores is taken for the product's own model's, if it has one."""
-        product = self.product
-        if not (self.cut_model or Versions(layout, self.name).champion()):
-            return "response"
-        if product.from_holdings:
-            return "holds it"
-        return "response" if product.table or product.contacts or self.is_uplift else "buys anyway"
+        has_model = self.cut_model or Versions(layout, self.name).champion()
+        return self.product.score_meaning if has_model else "responds"
 
     def sales_range(self, expected: float) -> tuple[float, float] | None:
         """None for a file of scores, whose past is not known, and for uplift, which the level's movement does not bound."""

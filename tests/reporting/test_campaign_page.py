@@ -100,7 +100,7 @@ def test_every_total_is_that_of_the_send_files_with_their_explore_offers(browser
     assert faults == []
 
 
-@pytest.mark.parametrize(("notes", "score_means"), [(3, "response"), (30, "buys anyway")])
+@pytest.mark.parametrize(("notes", "score_means"), [(3, "responds"), (30, "buys anyway")])
 def test_the_first_page_fits_a_sheet_however_much_there_is_to_say(browser, march, notes, score_means):
     record = record_of(march)
     for at in range(30):
@@ -156,7 +156,7 @@ def explorers(workspace):
     return offers.customer[offers.arm == "explore"]
 
 
-@pytest.mark.parametrize("score_means", ["buys anyway", "holds it"])
+@pytest.mark.parametrize("score_means", ["buys anyway", "like owners"])
 def test_scores_that_promise_no_sales_are_kept_out_of_the_totals(drafted, march, score_means):
     record, of_b = record_of(march), drafted[1].query("product == 'b'")
     record.products["a"].score_means = score_means
