@@ -107,7 +107,7 @@ def _comparisons(feature: Feature, wording: Wording, bin_shares: list[float]) ->
         for at in range(last_low + 1, len(shares)):
             usual[at] = _at_most(edges[last_low], feature, wording)
         for at in range(first_high):
-            usual[at] = _at_least(edges[first_high - 1], wording)
+            usual[at] = _at_least(edges[first_high - 1], feature, wording)
     return pa.array([f" (most customers: {words})" if words else "" for words in usual])
 
 
@@ -116,11 +116,18 @@ def _at_most(edge: float, feature: Feature, wording: Wording) -> str:
         return f"{math.floor(edge)} or fewer" if edge >= 1 else "0"
     if feature.value_range and 0 < edge < feature.value_range[0] and feature.value_range[2] > 0.5:
         return "0"  # the edge lies between zero and every other value
-    return f"{_rounded(edge, math.ceil)} or less"
+    return f"{math.floor(edge) if _parts_whole_numbers(edge, feature) else _rounded(edge, math.ceil)} or less"
 
 
-def _at_least(edge: float, wording: Wording) -> str:
-    return f"{math.floor(edge) + 1} or more" if wording.is_whole else f"over {_rounded(edge, math.floor)}"
+def _at_least(edge: float, feature: Feature, wording: Wording) -> str:
+    if wording.is_whole or _parts_whole_numbers(edge, feature):
+        return f"{math.floor(edge) + 1} or more"
+    return f"over {_rounded(edge, math.floor)}"
+
+
+def _parts_whole_numbers(edge: float, feature: Feature) -> bool:
+    """Edges lie midway between values, so those of a column of whole numbers are all halves or wholes."""
+    return edge % 1 == 0.5 and len(feature.edges) > 2 and all(other % 0.5 == 0 for other in feature.edges)
 
 
 def _rounded(edge: float, outwards: Callable[[float], int]) -> str:

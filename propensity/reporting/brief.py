@@ -163,7 +163,9 @@ def _contrast(feature: Explanation, summary: Summary) -> str:
         return ""
     lows = [low or 0 for low in feature.actual_low]
     highs = [high or 1 for high in feature.actual_high]
-    best, worst = lows.index(max(lows)), highs.index(min(highs))
+    named = [at for at, group in enumerate(feature.groups) if "all others" not in group]
+    best = max(named, key=lows.__getitem__, default=0)
+    worst = min(named, key=highs.__getitem__, default=0)
     if lows[best] <= highs[worst]:
         return ""
     groups = [group.strip() for group in summary.groups_of(feature)]

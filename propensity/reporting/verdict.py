@@ -33,7 +33,7 @@ def money(value: float | None, currency: str | None, signed: bool = False) -> st
     if value is None:
         return "–"
     size = round(abs(value), 6)
-    if size >= 100 or size == round(size):
+    if size >= 100 or not size or (size >= 1 and round(size, 2) == round(size)):
         digits = f"{size:,.0f}"
     elif size >= 1:
         digits = f"{size:.2f}"
