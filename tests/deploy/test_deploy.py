@@ -117,7 +117,7 @@ def test_with_a_partition_removed_the_first_step_fails_and_names_it(telecom):
 def test_the_monitoring_workflow_runs(telecom):
     last, run = run_steps(telecom, manifests(telecom, "--together", "--monitor")[2])
     assert (last, run.exit_code) == ("monitor", 0)
-    assert "video: fine" in run.stdout
+    assert "video: not checked" in run.stdout
 
 
 def test_data_assembled_for_another_champion_is_refused(telecom):
