@@ -23,7 +23,6 @@ import yaml
 from measure import HERE, report
 
 from propensity import Workspace
-from propensity.model.files import load_model
 
 MOVEMENTS = ("steady", "season", "trend", "jump")
 MONTHS = pd.date_range("2025-01-01", periods=9, freq="MS")  # the last is judged
@@ -66,8 +65,7 @@ def judged(workspace: Workspace, name: str, outcomes: pd.DataFrame, **source: ob
     result = workspace.target_list(name, out=workspace.path / "list.parquet", **source)
     assert result.candidates == len(outcomes), (name, result.candidates, len(outcomes))
     listed = outcomes.loc[pd.read_parquet(result.path).iloc[:, 0].astype(str)]
-    model = load_model(workspace.path / "models" / name / f"v{metrics['version']}")
-    low, high = model.movement.sales_range(result.expected_responses)
+    low, high = result.responses_range
     return {
         "product": name,
         "headline_share": metrics["cutoff"]["share"],

@@ -132,7 +132,7 @@ def make_list(
         None if meaning == "like owners" else expected,
         tally.left_off | ({SHARED_ADDRESS: sharing} if sharing else {}),
         notes,
-        responses_range=offering.sales_range(expected),
+        responses_range=offering.sales_range(expected, rows),
         buys_anyway=meaning == "buys anyway",
         committed=commit,
         controls=controls,

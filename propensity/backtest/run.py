@@ -123,7 +123,7 @@ def _replay(layout: Layout, name: str, product: Product, replay: Replay, buys_an
     rule_scores |= outcomes.rule_scores
 
     predicted = tally.rows(listed * probabilities)
-    low, high = cut_model.sales_range(predicted) or (None, None)
+    low, high = cut_model.sales_range(predicted, tally.rows(listed)) or (None, None)
     period = replay.period
     return PeriodResult(
         date=str(day_date(period.first)) if replay.is_dated else None,

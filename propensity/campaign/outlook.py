@@ -16,8 +16,8 @@ from propensity.evaluation.ranking import Floats
 from propensity.store.campaign_record import Baselines, LimitUse, Outlook, ProductOutlook, Totals
 
 Z_POWER = 0.8416212335729143  # 80%
-# Gives the range around one product's expected sales, where its model knows one.
-SalesRange = Callable[[float], tuple[float, float] | None]
+# Gives the range around one product's expected sales from so many contacts, where its model knows one.
+SalesRange = Callable[[float, float], tuple[float, float] | None]
 
 
 def outlook(planner: Planner, allocation: Allocation, sums: Sums, sales_ranges: Sequence[SalesRange]) -> Outlook:
@@ -28,7 +28,8 @@ def outlook(planner: Planner, allocation: Allocation, sums: Sums, sales_ranges: 
         is_included = np.zeros(contacts.shape, bool)
         is_included[cells] = True
         cost = float((contacts * planner.costs)[cells].sum())
-        ranges = _ranges(sales_ranges, sent(sums.gains).sum(axis=1, where=is_included))
+        sales = sent(sums.gains).sum(axis=1, where=is_included)
+        ranges = _ranges(sales_ranges, sales, contacts.sum(axis=1, where=is_included))
         return Totals(
             contacts=int(contacts[cells].sum()),
             expected_sales=float(sent(sums.gains)[cells].sum()),
@@ -72,9 +73,10 @@ def outlook(planner: Planner, allocation: Allocation, sums: Sums, sales_ranges: 
     )
 
 
-def _ranges(sales_ranges: Sequence[SalesRange], sales: Floats) -> Floats | None:
+def _ranges(sales_ranges: Sequence[SalesRange], sales: Floats, contacts: NDArray[np.int64]) -> Floats | None:
     """By product, the low and the high. None if a product with sales has none."""
-    ranges = [around(expected) if expected else (0, 0) for around, expected in zip(sales_ranges, sales, strict=True)]
+    products = zip(sales_ranges, sales, contacts, strict=True)
+    ranges = [around(expected, count) if expected else (0, 0) for around, expected, count in products]
     return None if None in ranges else np.array(ranges, float)
 
 

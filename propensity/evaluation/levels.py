@@ -93,12 +93,12 @@ class Movement:
     spread: float = 0.47
     periods: int = 0  # that it was measured over
 
-    def sales_range(self, expected: float) -> tuple[float, float]:
-        """With 90% confidence: the level's movement, and chance on top of it."""
+    def sales_range(self, expected: float, contacts: float) -> tuple[float, float]:
+        """With 90% confidence: the level's movement, and chance on top of it. A contact sells once at most."""
         chance = Z_90**2 * expected
         below = sqrt((expected * (1 - exp(-self.spread))) ** 2 + chance)
         above = sqrt((expected * (exp(self.spread) - 1)) ** 2 + chance)
-        return max(expected - below, 0.0), expected + above
+        return max(expected - below, 0.0), min(expected + above, float(contacts))
 
     def arrays(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -54,9 +54,9 @@ class CutModel:
         """A table of who owns what has no time in it, so its scores add up to no number of sales."""
         return self.meaning != "like owners"
 
-    def sales_range(self, expected: float) -> tuple[float, float] | None:
+    def sales_range(self, expected: float, contacts: float) -> tuple[float, float] | None:
         """The 90% range around a sum of its probabilities; None unless it `predicts_sales`."""
-        return self.model.movement.sales_range(expected) if self.predicts_sales else None
+        return self.model.movement.sales_range(expected, contacts) if self.predicts_sales else None
 
 
 def make_cut_model(

@@ -130,8 +130,7 @@ class Headline:
         else:
             figures["recall_interval"] = list(wilson(recall, self._responders))
             sales = contacts * float(best.mean())
-            if sales_range := cut_model.sales_range(sales):
-                sales_range = sales_range[0], min(sales_range[1], contacts)  # nobody buys twice
+            if sales_range := cut_model.sales_range(sales, contacts):
                 figures |= {"expected_sales": sales, "expected_sales_range": list(sales_range)}
             if sales_range and self.margin is not None and "cost" in figures:
                 figures["expected_profit"] = self.margin * sales - spent

@@ -50,9 +50,9 @@ class Offering:
         has_model = self.cut_model or Versions(layout, self.name).champion()
         return self.product.score_meaning if has_model else "responds"
 
-    def sales_range(self, expected: float) -> tuple[float, float] | None:
+    def sales_range(self, expected: float, contacts: float) -> tuple[float, float] | None:
         """None for a file of scores, whose past is not known, and for uplift, which the level's movement does not bound."""
-        return self.cut_model.sales_range(expected) if self.cut_model and not self.is_uplift else None
+        return self.cut_model.sales_range(expected, contacts) if self.cut_model and not self.is_uplift else None
 
     def is_offered_in(self, channel: str | None) -> bool:
         return self.allowed_channels is None or channel_key(channel) in self.allowed_channels

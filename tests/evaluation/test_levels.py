@@ -27,7 +27,7 @@ def test_the_range_covers_the_next_period_and_is_not_much_wider_than_if_the_step
     for _ in range(300):
         *past, following = draw.poisson(sales * np.exp(np.cumsum(draw.normal(0, step, 9)))) + 0.5
         forecast = forecast_level(np.log(past), 1 / np.array(past))
-        low, high = Movement(forecast.spread).sales_range(np.exp(forecast.level))
+        low, high = Movement(forecast.spread).sales_range(np.exp(forecast.level), np.inf)
         covered.append(low <= following <= high)
         spreads.append(forecast.spread)
     assert np.mean(covered) > 0.85
@@ -39,3 +39,7 @@ def test_a_depth_is_carried_to_the_one_that_holds_as_many_expected_sales():
     drained = quantiles(np.full(1000, 0.1))
     assert carried_depths(0.2, keen_fifth, drained) == pytest.approx(0.5, abs=0.002)
     assert carried_depths(0.2, keen_fifth, keen_fifth / 3) == pytest.approx(0.2)
+
+
+def test_the_range_never_promises_more_sales_than_contacts():
+    assert Movement(spread=0.8).sales_range(600, contacts=1000)[1] == 1000

@@ -12,21 +12,21 @@ from tests.support import write_yaml
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-@pytest.fixture(
-    params=sorted(models.parent for models in FIXTURES.glob("format_*/models")), ids=lambda folder: folder.name
-)
-def stored(request, tmp_path):
-    return Workspace(shutil.copytree(request.param, tmp_path / "stored"))
+def opened(fixture, tmp_path):
+    return Workspace(shutil.copytree(FIXTURES / fixture, tmp_path / "stored"))
 
 
-def test_a_stored_model_gives_the_scores_it_gave_then(stored):
+@pytest.mark.parametrize("fixture", ["format_1", "model_2"])
+def test_a_stored_model_gives_the_scores_it_gave_then(fixture, tmp_path):
+    stored = opened(fixture, tmp_path)
     now = stored.score(table=stored.path / "customers.csv", out=stored.path / "now.csv")
     then = pd.read_csv(stored.path / "scores.csv").rename(columns={"selected": "inside_cutoff"})
     pd.testing.assert_frame_equal(pd.read_csv(now.path)[list(then)], then, rtol=1e-6)
     assert [version.version for version in stored.list_models().versions] == [1]
 
 
-def test_a_stored_ledger_still_explains_itself_and_counts_toward_the_cap(stored):
+def test_a_stored_ledger_still_explains_itself_and_counts_toward_the_cap(tmp_path):
+    stored = opened("format_1", tmp_path)
     sent = pd.concat(pd.read_csv(path) for path in (stored.path / "lists" / "march").glob("*.csv"))
     first = sent.iloc[0]
     assert first.channel in str(stored.why("march", str(first.id)))
@@ -42,7 +42,7 @@ def test_a_stored_ledger_still_explains_itself_and_counts_toward_the_cap(stored)
 
 
 def test_an_amended_ledger_of_format_2_keeps_its_withdrawals_and_its_cancellation(tmp_path):
-    workspace = Workspace(shutil.copytree(FIXTURES / "format_2", tmp_path / "stored"))
+    workspace = opened("format_2", tmp_path)
     story = workspace.why("january", "ann")
     assert story.products == {"offer": "withdrawn: opted out"}
     assert "was cancelled at" in story.story[0]
@@ -51,7 +51,7 @@ def test_an_amended_ledger_of_format_2_keeps_its_withdrawals_and_its_cancellatio
 
 
 def test_a_ledger_of_format_2_needs_no_lists(tmp_path):
-    workspace = Workspace(shutil.copytree(FIXTURES / "format_2", tmp_path / "stored"))
+    workspace = opened("format_2", tmp_path)
     scores, folder = workspace.path / "scores.csv", workspace.path / "ledger" / "march"
     sent = pd.concat(pd.read_csv(path) for path in folder.glob("*.csv"))
     control = pd.read_csv(folder / "control" / "held_out.csv").id[0]
