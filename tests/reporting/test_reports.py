@@ -179,7 +179,8 @@ def test_a_channel_that_is_not_offered_has_no_cost(built):
 
 
 def test_a_range_never_has_more_sales_than_contacts(built, monkeypatch):
-    monkeypatch.setattr(Movement, "sales_range", lambda _, expected: (expected / 3, expected * 3))
+    wild = Movement(spread=1.5).sales_range
+    monkeypatch.setattr(Movement, "sales_range", lambda _, expected, contacts: wild(expected, contacts))
     edit_product(built, margin=10)
     built.build()
     room = [depth["contacts"] - depth["expected_sales_range"][1] for depth in metrics_of(built)["depths"]]
