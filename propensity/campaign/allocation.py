@@ -5,8 +5,6 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, milp
 
 from propensity.campaign.partitions import AllocationRule, PartitionedProblem
 from propensity.campaign.prices import Priced, Pricing, conflict
@@ -145,6 +143,10 @@ def _near_the_margin(problem: Problem, choices: Choices, charges: Floats, reach:
 
 
 def _solve_exactly(undecided: UndecidedCustomers, charges: Floats, options: int, to_the_end: bool) -> Choices | None:
+    # SciPy is slow to import, and scoring imports this file.
+    from scipy import sparse
+    from scipy.optimize import Bounds, LinearConstraint, milp
+
     problem = undecided.problem
     choices = np.full_like(undecided.choices, NOTHING)
     free = np.arange(len(undecided.customers))

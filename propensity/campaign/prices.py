@@ -12,8 +12,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.optimize import linprog
 
 from propensity.campaign.partitions import AllocationRule, PartitionedProblem, Ranges, within
 from propensity.campaign.problem import Problem
@@ -136,6 +134,10 @@ class Pricing:
         return list(np.unique([best, *(pricing._trials[at] for at in plans.trials[mix.weights > 0])], axis=0))
 
     def _mix(self, plans: Plans, bounds: Floats) -> PlanMixture:
+        # SciPy is slow to import, and scoring imports this file.
+        from scipy import sparse
+        from scipy.optimize import linprog
+
         count = len(plans.values)
         limits = len(bounds)
         one_each = sparse.csr_array((np.ones(count), (plans.ranges, np.arange(count))))

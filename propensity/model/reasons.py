@@ -15,6 +15,7 @@ from propensity.model.naming import Wording
 from propensity.tables import codes
 
 REASONS = 3
+_POWERS_OF_TEN = 10.0 ** np.arange(14)
 MOST = 0.501  # more than half, whatever the rounding of the stored shares
 
 
@@ -80,7 +81,9 @@ def phrases_for(
         else:
             # Four significant digits, but never fewer than the whole number has.
             digits = 3 - np.floor(np.log10(np.clip(np.nan_to_num(np.abs(values)), 1e-9, 1e3)))
-            shown = pc.divide(pc.round(pc.multiply(numbers, 10**digits)), 10**digits).cast(pa.string())
+            scales = _POWERS_OF_TEN[digits.astype(np.intp)]
+            rounded = pc.divide(pc.round(pc.multiply(numbers, scales)), scales).dictionary_encode()
+            shown = rounded.dictionary.cast(pa.string()).take(rounded.indices)
             if feature.kind == "date":
                 shown = pc.binary_join_element_wise(shown, " days ago", "")
             if wording.unit:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,7 @@ UNSELECTED = "left off in the file of scores"
 FURTHER_ROWS = "further rows of the same customer"
 
 
+@lru_cache(maxsize=8)  # every feature asks for the same ones
 def _evenly(rows: int, count: int) -> NDArray[np.int64]:
     return np.linspace(0, rows, min(count, rows), endpoint=False, dtype=np.int64)
 
