@@ -12,6 +12,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import pandas  # noqa: F401
+import scipy.optimize  # noqa: F401
+from numba.core.registry import cpu_target
+
 import propensity.api.amend
 import propensity.api.build
 import propensity.api.campaign
@@ -49,6 +53,7 @@ if __name__ == "__main__":
     workspace, copies, arguments = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:]
     if "build" in arguments:
         import propensity.training.blend  # noqa: F401
+    cpu_target.target_context.refresh()  # or each fork would load all of numba again
     steps = run(shutil.copytree(workspace, workspace.with_name("whole")), arguments, None)
     for step in sorted({round(steps * (number + 1) / copies) or 1 for number in range(copies)}):
         copy = shutil.copytree(workspace, workspace.with_name(f"killed at {step}"))
