@@ -50,7 +50,7 @@ def contact_logs(layout: Layout) -> list[ContactLog]:
     for name in layout.spec_files("products"):
         product = layout.product_terms(name)
         if product.contacts:
-            readings.append(ContactLog(product.contacts, False, product_keys(name, product)[0]))
+            readings.append(ContactLog(product.contacts, False, next(iter(product_keys(name, product)), None)))
     by_events = defaultdict[Hashable, list[ContactLog]](list)
     for reading in readings:
         by_events[events_key(reading.spec, company.customer_id)].append(reading)

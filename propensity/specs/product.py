@@ -112,7 +112,7 @@ class Product(Spec):
 
     title: Text | None = None
     table: LabelledTable | None = Field(None, description="Left out, the product is built from the logs.")
-    codes: Names = Field([], description="What the logs call it, if not by its name.")
+    codes: Names = Field([], description="What the logs call it, if not by its name; or `all`, for any purchase.")
     contacts: Contacts | None = None
     purchases: Purchases | None = None
     response_days: Annotated[Count, Field(gt=0, le=LONGEST_WINDOW)] | None = None
@@ -176,6 +176,14 @@ class Product(Spec):
                 "`treatment:` names a column of `table:`, and its arms are the channels. Add `table:`, with no `channel:`"
             )
         return self
+
+    @property
+    def is_any_purchase(self) -> bool:
+        return [code.lower() for code in self.codes] == ["all"]
+
+    def log_codes(self, name: str) -> list[str]:
+        """What the logs call it. No codes at all stand for any purchase."""
+        return [] if self.is_any_purchase else self.codes or [name]
 
     @property
     def from_holdings(self) -> bool:

@@ -144,7 +144,7 @@ def _costs(
 def _terms(layout: Layout, offering: Offering) -> ProductTerms:
     product, cut_model = offering.product, offering.cut_model
     terms = ProductTerms(
-        codes=product.codes or [offering.name],
+        codes=product.log_codes(offering.name),
         margin=product.margin or 0,
         response_days=response_days(product),
         score_means=offering.score_means(layout),

@@ -84,10 +84,9 @@ class Log:
         return self.name, f"SELECT customer AS id FROM {self.relation}"
 
     def about(self, product_keys: list[str]) -> str:
-        """A condition for the rows that have an id and are about one product."""
-        return "customer IS NOT NULL" + (
-            f" AND {sql.among('product', product_keys)}" if "product" in self.columns else ""
-        )
+        """A condition for the rows that have an id and are about one product; or about any, if there are no keys."""
+        is_narrowed = product_keys and "product" in self.columns
+        return "customer IS NOT NULL" + (f" AND {sql.among('product', product_keys)}" if is_narrowed else "")
 
     def spellings(self, column: str) -> dict[str, tuple[str, int]]:
         """For each key, commonest first: how it is usually written, and its number of rows."""
