@@ -23,7 +23,8 @@ from propensity.warehouse.sources import Sources
 
 
 def product_keys(name: str, product: Product) -> list[str]:
-    return codes.keys_of(product.codes or [name])
+    """Empty for `codes: all`, which `Log.about` takes for every row."""
+    return codes.keys_of(product.log_codes(name))
 
 
 def _log_key(spec: Contacts | Purchases) -> str:
@@ -135,7 +136,7 @@ class Warehouse:
         catalogue = (
             self.company.purchases if self.company.purchases and self.company.purchases.product else product.purchases
         )
-        if catalogue and catalogue.product:
+        if catalogue and catalogue.product and not product.is_any_purchase:
             methods = affinity_methods(product, self.layout.where(name))
             expected = self._expected_products.setdefault(_log_key(catalogue), {})
             expected.setdefault(tuple(keys), set()).update(method.lower() for method in methods)
