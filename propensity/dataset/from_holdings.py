@@ -1,6 +1,8 @@
 """Training rows from a table of who owns what: hide one owned product, and ask whether it was this one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +15,14 @@ from propensity.dataset.sample import Holders, NextCustomers
 from propensity.specs.errors import InputError, listing
 from propensity.specs.product import Product
 from propensity.tables import codes
+from propensity.tables.columns import StoredColumns
 from propensity.tables.table import name_key
 
 AFFINITY = "affinity_ease"
 MOST_HOLDERS = 10_000  # of each kind
 
 
-def mixed(flags: list[NDArray[np.float32]], weights: list[float]) -> pa.Array:
+def mixed(flags: list[NDArray[Any]], weights: list[float]) -> pa.Array:
     """One flag, with empty as no; or a weighted sum of several, unknown for someone who has none of them."""
     owned = np.array([flag > 0 for flag in flags])
     total = sum(np.float32(weight) * has_it for weight, has_it in zip(weights, owned, strict=True))
@@ -62,20 +65,22 @@ def hide_one(table: TableRows, others: list[str], product: Product, where: str) 
     chances = draws(pc.binary_join_element_wise(keys.take(rows), pa.array(within).cast(pa.string()), ":"), "balance")
     kept = chances < _keep_rates(visible.sum(axis=0), labels)
     rows = rows[kept]
-    visible = visible[:, kept].astype(np.float32)
+    visible = visible[:, kept]
 
     mixes = {name: {name: 1.0} for name in flags}
     trains = draws(keys, "test") >= product.split.test_size
     if product.affinity != ["none"] and len(flags) > 1:
         mixes[AFFINITY] = dict(zip(flags, _ease_weights(np.vstack([owned, owners])[:, trains]), strict=True))
 
-    def features_of(rows: NDArray[np.int64], visible: NDArray[np.float32]) -> pa.Table:
-        features = table.features.take(rows).drop_columns(flags)
+    def features_of(rows: NDArray[np.int64], visible: NDArray[np.bool_]) -> Iterator[tuple[str, codes.Cells]]:
+        for name in table.kinds:
+            if name not in flags:
+                yield name, table.features[name].take(rows)
         for name, weights in mixes.items():
-            features = features.append_column(
-                name, mixed([visible[flags.index(flag)] for flag in weights], list(weights.values()))
-            )
-        return features
+            yield name, mixed([visible[flags.index(flag)] for flag in weights], list(weights.values()))
+
+    def in_full_view(rows: NDArray[np.int64]) -> pa.Table:
+        return pa.table(dict(features_of(rows, owned[:, rows])))
 
     by_draw = np.argsort(draws(keys, "watch"), kind="stable")
     non_owners, *tested_groups = (
@@ -83,12 +88,12 @@ def hide_one(table: TableRows, others: list[str], product: Product, where: str) 
     )
     tested = np.concatenate(tested_groups)
     holders = Holders(
-        NextCustomers(features_of(non_owners, owned[:, non_owners].astype(np.float32)), None, int((~owners).sum())),
-        features_of(tested, owned[:, tested].astype(np.float32)),
-        owners[tested],
+        NextCustomers(in_full_view(non_owners), None, int((~owners).sum())), in_full_view(tested), owners[tested]
     )
     table = replace(table, holders=holders)
-    features = features_of(rows, visible)
+    features = StoredColumns(table.features.folder)
+    for name, cells in features_of(rows, visible):
+        features.extend(name, cells)
     columns = {
         "position": np.arange(len(rows)),
         "customer": keys.take(rows),

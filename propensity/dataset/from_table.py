@@ -1,6 +1,8 @@
-"""A dataset from one labelled table."""
+"""A dataset from one labelled table. Its features wait on disk, and only the sampled rows of them come back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from propensity.audience.draws import customer_keys, row_digests
-from propensity.dataset.identifiers import identifying_columns
+from propensity.dataset.identifiers import IdentifierSearch
+from propensity.dataset.row_keys import customer_numbers, keyed_rows
 from propensity.dataset.sample import Dataset, Holders, fetch_sample, keep_sample, split_notes
 from propensity.dataset.splits import FEWEST_RESPONDERS, SplitRows, assign_splits
 from propensity.dataset.target import read_labels
@@ -19,12 +22,9 @@ from propensity.specs.errors import InputError, listing
 from propensity.specs.product import LabelledTable, Product
 from propensity.specs.source import Kind
 from propensity.tables import codes
+from propensity.tables.columns import StoredColumns, each_column
 from propensity.tables.table import Table, is_unnamed
-from propensity.tables.threads import in_threads
 from propensity.tables.typed import TypedReader
-
-# Up to this many identical rows, or a thousandth of the table, may be one customer exported again and again.
-MOST_COPIES = 20
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class TableRows:
     roles: Roles
     rows: pa.Table  # position, customer, within, label; day if there is an order in time; weight if sampled
     ids: pa.Table
-    features: pa.Table
+    features: StoredColumns
     kinds: dict[str, Kind]
     counts: dict[str, int]
     notes: list[str]
@@ -74,26 +74,35 @@ def find_roles(table: Table, spec: LabelledTable, product: Product, where: str) 
     return Roles(target, id_column, date, channel, weight, features, dropped)
 
 
-def read_table_rows(reader: TypedReader, spec: LabelledTable, product: Product, where: str) -> TableRows:
+def read_table_rows(reader: TypedReader, spec: LabelledTable, product: Product, where: str, scratch: Path) -> TableRows:
     roles = find_roles(reader.table, spec, product, where)
     reader.check_settings()
-    used = (roles.target, roles.id, roles.date, roles.weight, *roles.features)
-    cells = reader.table.read([name for name in used if name])
+    used = [name for name in (roles.target, roles.id, roles.date, roles.weight, *roles.features) if name]
+    cells = StoredColumns(scratch, used, reader.table.batches(used))
     if not len(cells):
         raise InputError(f"{reader.table.name}: has a header and no rows. Export it again.")
-    outcome = cells[roles.target]
-    if spec.other_products:  # an empty flag means not owned
-        outcome = codes.as_text(outcome).fill_null("0")
-        for name in spec.other_products:
-            reader.table.find(name, "`holdings.products`")
-    labels = read_labels(reader, roles.target, outcome, spec.positive)
+    labels = _labels(reader, spec, roles.target, cells[roles.target])
     known = labels.is_valid()
+
+    def with_outcome(values: Any) -> Any:
+        return values.filter(known) if labels.null_count else values
+
     days = contact_days(reader, roles.date, cells[roles.date], needed=known) if roles.date else None
     ids = pa.table(
         {roles.id: reader.ids(roles.id, cells[roles.id])} if roles.id else {"row": np.arange(len(cells)) + 1}
     )
-    customers = _customer_numbers(ids) if roles.id else None
-    columns, kinds, dropped = _typed_columns(reader, cells.select(roles.features), roles.channel, days, customers)
+    keys = customer_keys(ids) if roles.id else None
+    customers = None if keys is None else customer_numbers(keys)
+    has_unique_ids = customers is not None and customers.max() + 1 == len(cells) and not ids.column(0).null_count
+    columns = StoredColumns(scratch)
+    kinds, dropped = _type_columns(
+        reader,
+        cells.select(roles.features),
+        roles.channel,
+        days,
+        customers,
+        keep=lambda name, values: columns.extend(name, with_outcome(values)),
+    )
     roles.dropped.update(dropped)
     if not kinds:
         reasons = "; ".join(f'"{name}": {reason}' for name, reason in dropped.items())
@@ -104,31 +113,37 @@ def read_table_rows(reader: TypedReader, spec: LabelledTable, product: Product, 
     notes = list(reader.table.notes)
     if labels.null_count:
         notes.append(f'{labels.null_count:,} rows have no outcome in "{roles.target}", and were left out.')
-        columns, ids, labels, days = (
-            columns.filter(known),
-            ids.filter(known),
-            labels.drop_null(),
-            days and days.filter(known),
-        )
+    ids = with_outcome(ids)
     if nameless := ids.column(0).null_count:
         notes.append(f"{nameless:,} rows have no id. They were used, each as a customer of its own.")
-    times = days.to_numpy().astype(np.int32) if days else np.arange(len(ids)) if spec.ordered else None
-    responses = labels.to_numpy(zero_copy_only=False)
+    times = with_outcome(days).to_numpy().astype(np.int32) if days else np.arange(len(ids)) if spec.ordered else None
+    responses = labels.drop_null().to_numpy(zero_copy_only=False)
     # What identifies a customer is no feature, but it does tell customers apart where there is no id.
-    rows = _identify(customer_keys(ids) if roles.id else None, columns, responses, times)
+    digests = None if has_unique_ids else _digests(columns)
+    rows = keyed_rows(keys and with_outcome(keys), digests, responses, times)
     if roles.weight:
         rows = rows.append_column("weight", pa.array(read_weights(reader, roles.weight, cells[roles.weight], known)))
     elif spec.base_rate:
         rows = rows.append_column("weight", pa.array(weights_for_rate(responses, spec.base_rate)))
-    return TableRows(
-        roles, rows, ids, columns.select(list(kinds)), kinds, counts, notes, date_orders=reader.date_orders
-    )
+    return TableRows(roles, rows, ids, columns.select(kinds), kinds, counts, notes, date_orders=reader.date_orders)
 
 
-def _customer_numbers(ids: pa.Table) -> NDArray[np.int64]:
-    """A row with no id is a customer of its own."""
-    numbers = customer_keys(ids).dictionary_encode().indices.cast(pa.int64())
-    return np.asarray(pc.coalesce(numbers, pa.array(np.arange(len(ids)) + len(ids))))
+def _labels(reader: TypedReader, spec: LabelledTable, target: str, outcomes: codes.Cells) -> pa.Array:
+    if spec.other_products:  # an empty flag means not owned
+        outcomes = codes.as_text(outcomes).fill_null("0")
+        for name in spec.other_products:
+            reader.table.find(name, "`holdings.products`")
+    return read_labels(reader, target, outcomes, spec.positive)
+
+
+def _digests(columns: StoredColumns) -> NDArray[np.uint64]:
+    """A row's digest is the sum of its cells'."""
+    total = np.zeros(len(columns), np.uint64)
+    for part in each_column(
+        lambda name: row_digests(pa.table({name: columns[name]})), columns.column_names, len(total)
+    ):
+        total += part
+    return total
 
 
 def contact_days(
@@ -143,30 +158,47 @@ def typed_features(
     reader: TypedReader, cells: pa.Table, channel: str | None, days: pa.Array | None, customers: NDArray[Any] | None
 ) -> tuple[pa.Table, dict[str, Kind], dict[str, str]]:
     """The features, their kinds, and why the other columns cannot be features. `customers` tells whose each row is."""
-    columns, kinds, dropped = _typed_columns(reader, cells, channel, days, customers)
-    return columns.select(list(kinds)), kinds, dropped
+    columns: dict[str, pa.Array] = {}
+    numbers = None if customers is None else customer_numbers(pa.array(customers))
+    kinds, dropped = _type_columns(reader, cells, channel, days, numbers, keep=columns.__setitem__)
+    return pa.table(columns).select(list(kinds)), kinds, dropped
 
 
-def _typed_columns(
-    reader: TypedReader, cells: pa.Table, channel: str | None, days: pa.Array | None, customers: NDArray[Any] | None
-) -> tuple[pa.Table, dict[str, Kind], dict[str, str]]:
-    """As `typed_features`, with the columns that identify customers still in the table."""
+def _type_columns(
+    reader: TypedReader,
+    cells: pa.Table | StoredColumns,
+    channel: str | None,
+    days: pa.Array | None,
+    customers: NDArray[np.int64] | None,
+    keep: Callable[[str, pa.Array], None],
+) -> tuple[dict[str, Kind], dict[str, str]]:
+    """As `typed_features`, but each typed column goes to `keep`, even one that identifies customers."""
+    search = IdentifierSearch(reader, customers)
 
-    def typed(name: str) -> tuple[Kind | None, pa.Array | None]:
-        kind = "category" if name == channel else reader.kind(name, cells[name])
-        return kind, kind and feature_column(reader, kind, name, cells[name], days)
+    def typed(name: str) -> tuple[Kind, pa.Array] | None:
+        column = cells[name]
+        kind = "category" if name == channel else reader.kind(name, column)
+        if kind is None:
+            return None
+        values = feature_column(reader, kind, name, column, days)
+        if name != channel:
+            search.look_at(name, kind, column, values)
+        return kind, values
 
     # Sorted, so that the order of the file's columns makes no difference to the model.
     names = sorted(cells.column_names, key=str.lower)
-    columns = dict(zip(names, in_threads(typed, names), strict=True))
-    kinds = {name: kind for name, (kind, _) in columns.items() if kind}
-    dropped = {name: "it holds lists or records" for name in names if name not in kinds}
-    table = pa.table({name: columns[name][1] for name in kinds})
-    candidates = {name: kind for name, kind in kinds.items() if name != channel}
-    for name in identifying_columns(reader, cells, table, candidates, customers):
+    kinds: dict[str, Kind] = {}
+    dropped = {}
+    for name, column in zip(names, each_column(typed, names, len(cells)), strict=True):
+        if column is None:
+            dropped[name] = "it holds lists or records"
+        else:
+            kinds[name], values = column
+            keep(name, values)
+    for name in sorted(search.identifiers(cells), key=str.lower):
         dropped[name] = "it looks like an id: its values identify customers"
         del kinds[name]
-    return table, kinds, dropped
+    return kinds, dropped
 
 
 def feature_column(
@@ -177,41 +209,13 @@ def feature_column(
     return pc.subtract(days, values) if kind == "date" and days is not None else values
 
 
-def _identify(
-    ids: codes.Cells | None, features: pa.Table, labels: NDArray[np.bool_], times: NDArray[Any] | None
-) -> pa.Table:
-    digests = row_digests(features)
-    order = (labels, digests) if times is None else (labels, digests, times)
-    keys = pa.array(digests).cast(pa.string())
-    if ids is None or ids.null_count:
-        copy, copies = _number_within(digests, order)
-        # Many identical rows are many customers who look alike. Kept together, they would skew every split.
-        alike = copies > max(MOST_COPIES, len(labels) // 1000)
-        if alike.any():
-            keys = pc.if_else(alike, pc.binary_join_element_wise(keys, pa.array(copy).cast(pa.string()), "#"), keys)
-    if ids is not None:
-        keys = pc.coalesce(codes.plain(ids).cast(pa.string()), keys)
-    within, _ = _number_within(keys.dictionary_encode().indices.to_numpy(), order)
-    columns = {"position": np.arange(len(labels)), "customer": keys, "within": within, "label": labels}
-    return pa.table(columns if times is None else columns | {"day": times})
-
-
-def _number_within(groups: NDArray[Any], by: tuple[NDArray[Any], ...]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Each row's place in its group, and the size of that group."""
-    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    places = np.zeros(len(groups), np.int64)
-    if len(sizes) < len(groups):
-        order = np.lexsort((*by, group))
-        places[order] = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return places, sizes[group]
-
-
 def split_table(engine: Engine, table: TableRows, product: Product, where: str) -> SplitRows:
     if product.split.oot_dates and not table.roles.date:
         raise InputError(f"{where}: split.oot_dates needs the rows' dates. Add `date:` under `table:`.")
-    return assign_splits(
-        engine, engine.table("rows", table.rows), product.split, where, "day" in table.rows.column_names
-    )
+    rows = engine.table("rows", table.rows)
+    split = assign_splits(engine, rows, product.split, where, "day" in table.rows.column_names)
+    engine.drop(rows)
+    return split
 
 
 def table_dataset(engine: Engine, table: TableRows, product: Product, where: str) -> Dataset:
@@ -222,7 +226,9 @@ def table_dataset(engine: Engine, table: TableRows, product: Product, where: str
             f"{where}: too few {rare}: only {min(rows.responders, rows.others):,} of {len(table.rows):,} rows; a model "
             f"needs {FEWEST_RESPONDERS}. Add more past contacts, or check `target:` and `positive:`."
         )
-    sample, sampled = fetch_sample(engine, f"SELECT * FROM {keep_sample(engine, rows)}", rows)
+    drawn = keep_sample(engine, rows)
+    sample, sampled = fetch_sample(engine, f"SELECT * FROM {drawn}", rows)
+    engine.drop(drawn, rows.relation)
     customers = pc.count_distinct(table.rows["customer"]).as_py()
     counts = {"rows": table.counts}
     if "weight" in table.rows.column_names:
@@ -237,7 +243,7 @@ def table_dataset(engine: Engine, table: TableRows, product: Product, where: str
     return Dataset(
         where,
         sample,
-        table.features.take(sampled["position"]),
+        table.features.take(sampled["position"].to_numpy()),
         table.kinds,
         table.roles.channel,
         customers,
@@ -260,9 +266,10 @@ def table_dataset(engine: Engine, table: TableRows, product: Product, where: str
 def _control(table: TableRows, product: Product, where: str) -> str | None:
     if not product.treatment or not table.roles.channel:
         return None
-    arms = codes.distinct(table.features[table.roles.channel]).dictionary.drop_null().to_pylist()
+    channels = table.features[table.roles.channel]
+    arms = codes.distinct(channels).dictionary.drop_null().to_pylist()
     control, keys = codes.keys_of([product.treatment.control])[0], set(codes.keys_of(arms))
-    if control not in keys or len(keys) < 2 or table.features[table.roles.channel].null_count:
+    if control not in keys or len(keys) < 2 or channels.null_count:
         raise InputError(
             f'{where}: `treatment:` needs every row to have an arm, with the control "{product.treatment.control}" '
             f'and at least one other. "{table.roles.channel}" holds {listing(arms)}.'

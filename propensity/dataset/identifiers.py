@@ -1,8 +1,6 @@
 """Columns that say who a customer is. They teach a model nothing, and would put people's details into it."""
 
 import re
-from itertools import compress
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +9,7 @@ from numpy.typing import NDArray
 
 from propensity.specs.source import Kind
 from propensity.tables import codes
-from propensity.tables.threads import in_threads
+from propensity.tables.columns import StoredColumns
 from propensity.tables.typed import TypedReader
 
 # With fewer values than this, only their form can show that they are people's.
@@ -43,47 +41,69 @@ _QUANTITY_WORDS = re.compile(
 )
 
 
-def identifying_columns(
-    reader: TypedReader, cells: pa.Table, features: pa.Table, kinds: dict[str, Kind], customers: NDArray[Any] | None
-) -> list[str]:
-    """Among `kinds`. `features` are the `cells`, typed; `customers` has a number for each row's, if that is known."""
-    numbered = None if customers is None else np.asarray(pa.array(customers).dictionary_encode().indices, np.int64)
+class IdentifierSearch:
+    """Is shown one whole column at a time, and then names those that identify customers."""
 
-    def are_private(name: str, values: pa.DictionaryArray) -> bool:
-        if len(values.dictionary) < FEWEST_VALUES:
-            return False
-        places = np.asarray(values.indices.fill_null(-1), np.int64)
-        holders = _holders(places, numbered)
-        if _few_share(holders, HOUSEHOLD, kinds[name]):
-            return True
-        if numbered is not None or not _few_share(holders, MOST_ROWS_EACH, kinds[name]):
-            return False
-        return bool(_PERSONAL_WORDS.search(_words(name))) or _fixes_other_columns(places, cells.drop_columns(name))
+    def __init__(self, reader: TypedReader, customers: NDArray[np.int64] | None) -> None:
+        """`customers` has a number for each row's, counted from 0 with no gaps, if that is known."""
+        self._reader = reader
+        self._knows_customers = customers is not None
+        has_repeats = customers is not None and customers.max(initial=-1) + 1 < len(customers)
+        self._customers = customers if has_repeats else None  # otherwise to count rows is to count customers
+        self._certain: set[str] = set()
+        self._doubtful: dict[str, NDArray[np.int64]] = {}  # with pairs of rows that share a value
 
-    def is_identifying_text(name: str) -> bool:
-        values = codes.distinct(features[name])
-        return _are_contact_details(values.dictionary) or are_private(name, values)
+    def look_at(self, name: str, kind: Kind, cells: codes.Cells, feature: pa.Array) -> None:
+        """`feature` is the `cells`, typed."""
+        if kind == "category":
+            values = codes.distinct(feature)
+            if _are_contact_details(values.dictionary):
+                self._certain.add(name)
+            else:
+                self._count_holders(name, kind, values)
+        elif kind == "number":
+            self._look_at_numbers(name, cells, feature)
 
-    def is_identifying_number(name: str) -> bool:
+    def identifiers(self, cells: pa.Table | StoredColumns) -> set[str]:
+        """`cells` has all the columns that might be features, as they were read."""
+        if not self._doubtful:
+            return self._certain
+        rows = np.unique(np.concatenate([pairs.ravel() for pairs in self._doubtful.values()]))
+        paired = cells.take(rows)
+        confirmed = set()
+        for name, pairs in self._doubtful.items():
+            firsts, seconds = (paired.drop_columns(name).take(side) for side in np.searchsorted(rows, pairs))
+            if _agree_as_one_customer(firsts, seconds):
+                confirmed.add(name)
+        return self._certain | confirmed
+
+    def _look_at_numbers(self, name: str, cells: codes.Cells, rounded: pa.Array) -> None:
         words = _words(name)
-        rounded = codes.flat(features[name])
         if _QUANTITY_WORDS.search(words) or not _may_be_code(rounded):
-            return False
+            return
         is_blurred = pc.max(rounded).as_py() > EXACT_AS_FLOAT32
-        values = codes.distinct(reader.numbers(name, cells[name]) if is_blurred else rounded)
+        values = codes.distinct(self._reader.numbers(name, cells) if is_blurred else rounded)
         numbers = np.asarray(values.dictionary, float)
         numbers = numbers[(numbers > 0) & (numbers < np.inf)]  # the others stand for unknown
-        if _PERSONAL_WORDS.search(words) or _CODE_WORDS.search(words):
-            # A long id may have been rounded before it came here, so that many look alike.
-            return bool(np.median(numbers) > EXACT_AS_FLOAT32) or are_private(name, values)
-        return _look_issued(numbers) and are_private(name, values)
+        is_named_so = _PERSONAL_WORDS.search(words) or _CODE_WORDS.search(words)
+        # A long id may have been rounded before it came here, so that many look alike.
+        if is_named_so and np.median(numbers) > EXACT_AS_FLOAT32:
+            self._certain.add(name)
+        elif is_named_so or _look_issued(numbers):
+            self._count_holders(name, "number", values)
 
-    def identifies(name: str) -> bool:
-        if kinds[name] == "category":
-            return is_identifying_text(name)
-        return kinds[name] == "number" and is_identifying_number(name)
-
-    return list(compress(kinds, in_threads(identifies, kinds)))
+    def _count_holders(self, name: str, kind: Kind, values: pa.DictionaryArray) -> None:
+        if len(values.dictionary) < FEWEST_VALUES:
+            return
+        places = np.asarray(values.indices.fill_null(-1), np.int64)
+        holders = _holders(places, self._customers)
+        if _few_share(holders, HOUSEHOLD, kind):
+            self._certain.add(name)
+        elif not self._knows_customers and _few_share(holders, MOST_ROWS_EACH, kind):
+            if _PERSONAL_WORDS.search(_words(name)):
+                self._certain.add(name)
+            elif (pairs := _pairs_of_one_value(places)).size:
+                self._doubtful[name] = pairs
 
 
 def _words(name: str) -> str:
@@ -134,17 +154,19 @@ def _few_share(holders: NDArray[np.int64], most: int, kind: Kind) -> bool:
     return bool(private and (is_half or private >= 0.9 * (holders.sum() - holders.max())))
 
 
-def _fixes_other_columns(places: NDArray[np.int64], others: pa.Table) -> bool:
-    """Whether rows with one value agree as one customer's do: in a column of many numbers, or in most columns."""
+def _pairs_of_one_value(places: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Some rows, and below each another row that has its value."""
     commonest = np.bincount(places[places >= 0]).argmax()  # it may stand for unknown
     # Shuffled, because in a file that is sorted by customer, neighbours agree whatever the column.
     order = np.random.default_rng(0).permutation(np.flatnonzero((places >= 0) & (places != commonest)))
     order = order[np.argsort(places[order], kind="stable")]
     is_pair = places[order[1:]] == places[order[:-1]]
-    if not is_pair.any():
-        return False
     stride = max(int(is_pair.sum()) // GLANCE_ROWS, 1)
-    firsts, seconds = (others.take(rows[is_pair][::stride]) for rows in (order[:-1], order[1:]))
+    return np.array([order[:-1][is_pair][::stride], order[1:][is_pair][::stride]])
+
+
+def _agree_as_one_customer(firsts: pa.Table, seconds: pa.Table) -> bool:
+    """Whether the pairs of rows agree in a column of many numbers, or in most columns."""
     fixed = []
     for first, second in zip(firsts.columns, seconds.columns, strict=True):
         if pa.types.is_nested(first.type):

@@ -44,7 +44,7 @@ def open_reader(
 def table_rows(warehouse: Warehouse, name: str, product: Product) -> TableRows:
     spec, where = labelled_table(warehouse.layout, product), warehouse.layout.where(name)
     reader = open_reader(warehouse, spec, [column for column in (spec.id, spec.channel) if column])
-    rows = read_table_rows(reader, spec, product, where)
+    rows = read_table_rows(reader, spec, product, where, warehouse.local.folder("table"))
     if not spec.other_products:
         return rows
     check_one_row_each(rows, reader.table.name)

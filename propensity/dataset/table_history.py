@@ -11,7 +11,8 @@ from propensity.dataset.sources import labelled_table, open_reader
 from propensity.dataset.target import read_labels
 from propensity.specs.errors import InputError
 from propensity.specs.product import Product
-from propensity.tables.table import Table
+from propensity.tables.columns import StoredColumns
+from propensity.tables.table import BATCH_ROWS, Table
 from propensity.tables.typed import TypedReader
 from propensity.warehouse.logs import day_date
 from propensity.warehouse.warehouse import Warehouse
@@ -22,7 +23,7 @@ Positions = NDArray[np.int64]
 class _Excerpt(Table):
     """Some rows of a table. Errors still name the line of the user's file."""
 
-    def __init__(self, table: Table, cells: pa.Table, positions: Positions) -> None:
+    def __init__(self, table: Table, cells: StoredColumns, positions: Positions) -> None:
         super().__init__(table.name)
         self.columns = table.columns
         self.separator = table.separator
@@ -32,7 +33,9 @@ class _Excerpt(Table):
         self._positions = positions
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        yield self._cells.select(list(columns)).take(self._positions)
+        cells = self._cells.select(columns)
+        for first in range(0, max(len(self._positions), 1), BATCH_ROWS):
+            yield cells.take(self._positions[first : first + BATCH_ROWS])
 
     def locate(self, row: int) -> str:
         return self._table.locate(int(self._positions[row]))
@@ -49,7 +52,8 @@ class TableHistory:
         reader = open_reader(warehouse, spec, [column for column in (spec.id, spec.channel) if column])
         self._table = reader.table
         self.roles = roles = find_roles(reader.table, spec, product, self._where)
-        self._cells = cells = reader.table.read()
+        names = reader.table.columns
+        self._cells = cells = StoredColumns(warehouse.local.folder("table"), names, reader.table.batches(names))
         labels = read_labels(reader, roles.target, cells[roles.target], spec.positive)
         self.has_outcome: NDArray[np.bool_] = labels.is_valid().to_numpy(zero_copy_only=False)
         self.labels: NDArray[np.bool_] = labels.fill_null(False).to_numpy(zero_copy_only=False)
@@ -67,7 +71,7 @@ class TableHistory:
         return self.rows(positions)
 
     def rows(self, positions: Positions) -> TableRows:
-        return read_table_rows(self.reader(positions), self._spec, self._product, self._where)
+        return read_table_rows(self.reader(positions), self._spec, self._product, self._where, self._cells.folder)
 
     def reader(self, positions: Positions) -> TypedReader:
         reader = TypedReader(_Excerpt(self._table, self._cells, positions), self._spec, self._timezone)

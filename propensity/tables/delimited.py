@@ -26,7 +26,9 @@ SEPARATORS = "\t;|,"  # the likelier a mark is inside values, the later it is co
 # Offered every encoding that it knows, the detector takes a few Spanish letters for Polish or Thai.
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251"]
 _PLAIN_STRETCH = re.compile(rb"(?<=[\t-~]{12})[\t-~]+(?=[\t-~]{12})")
-BLOCK_BYTES = 16 << 20
+HEAD_BYTES = 16 << 20
+# Arrow reads up to 32 blocks ahead, so they are small, and several make a batch.
+BLOCK_BYTES, BLOCKS_IN_BATCH = 4 << 20, 4
 MAX_CELL_CHARACTERS = 1_000_000
 _RELEASE_SECONDS = 2
 
@@ -45,7 +47,7 @@ class DelimitedFile(Table):
         if not dialect.encoding and not self._encoding.lower().startswith("utf"):
             self.note(f"{name} was read as {self._encoding}. If its letters look wrong, name its encoding.")
         with self._text() as text:
-            head = "".join(islice(iter(lambda: text.readline(BLOCK_BYTES), ""), HEAD_ROWS))
+            head = "".join(islice(iter(lambda: text.readline(HEAD_BYTES), ""), HEAD_ROWS))
         grid.refuse_markup(head, name)
         declared = re.match(r'\ufeff?"?sep=(.)"?\r?\n', head)  # Excel's own way to name the separator
         self.separator = dialect.separator or (declared[1] if declared else self._likeliest_separator(head))
@@ -79,7 +81,7 @@ class DelimitedFile(Table):
 
     def _detected_encoding(self) -> str:
         with self._bytes() as stream:
-            head = stream.read(BLOCK_BYTES)
+            head = stream.read(HEAD_BYTES)
         # The detector weighs only the start of what it is given, and in a table that is mostly digits.
         telling = _PLAIN_STRETCH.sub(b"", head)
         detected = chardet.detect(telling, include_encodings=ENCODINGS)["encoding"]
@@ -132,7 +134,7 @@ class DelimitedFile(Table):
         misfits: list[str] = []
         last = pa.table({})
         try:
-            for rows in filter(len, map(without_empty_rows, self._blocks(misfits))):
+            for rows in filter(len, map(without_empty_rows, _gathered(self._blocks(misfits)))):
                 self._refuse_misfits(misfits)
                 if len(last) and len(rows) < grid.TAIL_ROWS:  # a footer may begin in one block and end in the next
                     rows = pa.concat_tables([last, rows])
@@ -234,6 +236,11 @@ class DelimitedFile(Table):
             f"{self.name}, from line {line}: a cell is longer than {MAX_CELL_CHARACTERS:,} characters. "
             'Look for a quote (") that is never closed.'
         )
+
+
+def _gathered(blocks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    while batch := list(islice(blocks, BLOCKS_IN_BATCH)):
+        yield pa.concat_tables(batch)
 
 
 def _lend(value: T, loans: ExitStack) -> T:

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from propensity.tables import codes
-from propensity.tables.table import Table, is_unnamed, name_key, stack
+from propensity.tables.columns import StoredColumns
+from propensity.tables.table import Table, is_unnamed, name_key
 
 # How Spark, Hive, Redshift and Snowflake name the pieces of one result.
 _PIECE = re.compile(r"part-\d{5}|\d{6}_\d+(\.|$)|.*\d{4}_part_\d\d|data_\d+_\d+_\d+")
@@ -45,21 +46,32 @@ def may_overlap(exports: Sequence[Sequence[Path]], time: str) -> bool:
         return True
 
 
-def read_parts(parts: Sequence[Table], columns: Sequence[str], needed_by: str) -> tuple[pa.Table, NDArray[np.int64]]:
-    """Their rows, and the number of the part that each is from."""
-    tables = [part.read([part.find(name, needed_by) for name in columns]).rename_columns(columns) for part in parts]
-    return stack(tables, columns), np.repeat(np.arange(len(parts)), [len(table) for table in tables])
+def read_parts(
+    parts: Sequence[Table], columns: Sequence[str], needed_by: str, scratch: Path
+) -> tuple[StoredColumns, list[int]]:
+    """Their rows, and how many each part has."""
+    cells = StoredColumns(scratch, columns)
+    sizes = []
+    for part in parts:
+        earlier = len(cells)
+        for batch in part.batches([part.find(name, needed_by) for name in columns]):
+            for name, column in zip(columns, batch.columns, strict=True):
+                cells.extend(name, column)
+        sizes.append(len(cells) - earlier)
+    return cells, sizes
 
 
-def other_columns(parts: Sequence[Table], known: Sequence[str]) -> Iterator[pa.ChunkedArray]:
+def other_columns(parts: Sequence[Table], known: Sequence[str], scratch: Path) -> Iterator[pa.ChunkedArray]:
     """The rest of what all the parts have, read only if it is asked for. An order number there tells two sales apart."""
     shared = set.intersection(*({*map(name_key, part.distinct_columns)} for part in parts)) - {*map(name_key, known)}
     if names := [name for name in parts[0].columns if name_key(name) in shared and not is_unnamed(name)]:
-        yield from read_parts(parts, names, "its other files")[0].columns
+        cells, _ = read_parts(parts, names, "its other files", scratch)
+        yield from (cells[name] for name in names)
 
 
-def repeats(exports: NDArray[np.int64], columns: Iterable[codes.Cells]) -> NDArray[np.bool_]:
+def repeats(sizes: Sequence[int], columns: Iterable[codes.Cells]) -> NDArray[np.bool_]:
     """Which rows an earlier export has too. A row counts as often as the export with the most copies has it."""
+    exports = np.repeat(np.arange(len(sizes)), sizes)
     is_repeat = np.zeros(len(exports), bool)
     rows = np.arange(len(exports))
     groups = np.zeros(len(rows), np.int64)  # of the rows that are equal so far

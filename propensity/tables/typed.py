@@ -67,7 +67,10 @@ class TypedReader:
             return self._declared[name_key(name)]
         if not codes.is_text(cells):
             return stored_kind(cells.type)
-        counted = pc.value_counts(self._without_missing(name, cells))
+        cells = self._without_missing(name, cells)
+        if cells.type == pa.string() and _are_plain_quantities(cells):
+            return "number"
+        counted = pc.value_counts(cells)
         texts, counts = codes.plain(counted.field("values")), counted.field("counts")
         known = known_text(texts)
         texts, counts = known.drop_null(), counts.filter(known.is_valid())
@@ -270,6 +273,15 @@ def stored_kind(stored: pa.DataType) -> Kind | None:
     if types.is_date(stored) or types.is_timestamp(stored):
         return "date"
     return None if types.is_nested(stored) else "category"
+
+
+def _are_plain_quantities(texts: Cells) -> bool:
+    """The usual case, told without counting values: in a column of amounts, that takes many times its memory."""
+    # Arrow is slow to refuse a long column of words.
+    if plain_numbers(texts[:STYLE_ROWS]) is None or plain_numbers(texts) is None:
+        return False
+    digits = texts.filter(pc.and_(pc.starts_with(texts, "0"), pc.ascii_is_decimal(texts)))
+    return not pc.any(pc.greater(pc.binary_length(digits), 1)).as_py()
 
 
 def _mostly(numeric: pa.Array, counts: pa.Array) -> bool:

@@ -6,16 +6,18 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from propensity.tables import codes, dates, overlap
+from propensity.tables.columns import StoredColumns, each_column
 from propensity.tables.table import Table, name_key
-from propensity.tables.threads import in_threads
 from propensity.tables.typed import TypedReader
 
 POSITION = "propensity position"
+GROUP_ROWS = 122_880  # as DuckDB's own row groups have
 _HOW_READ = b"propensity"
 
 
@@ -49,40 +51,50 @@ def stage(reader: TypedReader, needs: Needs, path: Path) -> None:
         table.find(name, "its spec")  # which settles a workbook's sheet
     wanted = [name for name in table.columns if needs.role(name)] or table.columns[:1]
     parts = table.parts() if needs.is_log else [table]
-    cells, exports = overlap.read_parts(parts, wanted, f"the rest of {table.name}")
+    cells, sizes = overlap.read_parts(parts, wanted, f"the rest of {table.name}", path.parent)
     for note in [note for part in parts for note in part.notes]:
         table.note(note)
     order_id = table.lookup(needs.order_id) if needs.order_id else None
 
     def typed(name: str) -> pa.Array:
-        role = needs.role(name)
+        role, column = needs.role(name), cells[name]
         if role == "texts":
-            return reader.texts(name, cells[name])
-        kind = "date" if role in ("times", "dates") else reader.kind(name, cells[name])
+            return reader.texts(name, column)
+        kind = "date" if role in ("times", "dates") else reader.kind(name, column)
         if kind == "date":
-            moments = reader.moments(name, cells[name])
+            moments = reader.moments(name, column)
             if role == "times":
                 reader.require_dates(name, moments, needed=_starts_order(cells[order_id]) if order_id else True)
             return dates.local_days(moments) if dates.are_whole_days(moments) else moments
         if kind == "category":
-            return codes.plain(reader.categories(name, cells[name]))
+            return codes.plain(reader.categories(name, column))
         if kind is None:
-            return codes.flat(cells[name])
-        numbers = reader.numbers(name, cells[name])
+            return codes.flat(column)
+        numbers = reader.numbers(name, column)
         numbers = codes.null_where(numbers, pc.invert(pc.is_finite(numbers)))
         return pc.not_equal(numbers, 0) if kind == "flag" else _whole_if_possible(numbers)
 
-    columns = dict(zip(wanted, in_threads(typed, wanted), strict=True))
-    rows = pa.table(columns)
-    if needs.in_order or needs.order_id:
-        rows = rows.append_column(POSITION, pa.arange(0, len(cells)))
+    group_starts = range(0, max(len(cells), 1), GROUP_ROWS)
+    columns = StoredColumns(path.parent)
+    for name, values in zip(wanted, each_column(typed, wanted, len(cells)), strict=True):
+        for first in group_starts:
+            columns.extend(name, values[first : first + GROUP_ROWS])
+    is_repeat = np.zeros(len(cells), bool)
     if len(parts) > 1:
-        is_repeat = overlap.repeats(exports, chain(columns.values(), overlap.other_columns(parts, wanted)))
+        compared = chain((columns[name] for name in wanted), overlap.other_columns(parts, wanted, path.parent))
+        is_repeat = overlap.repeats(sizes, compared)
         if is_repeat.any():
-            rows = rows.filter(~is_repeat)
             table.note(f"{table.name}: its files overlap. {is_repeat.sum():,} rows that came again were counted once.")
+
+    def row_group(first: int) -> pa.Table:
+        positions = first + np.flatnonzero(~is_repeat[first : first + GROUP_ROWS])
+        rows = columns.take(positions)
+        return rows.append_column(POSITION, pa.array(positions)) if needs.in_order or needs.order_id else rows
+
     how_read = json.dumps({"notes": table.notes, "date_orders": reader.date_orders})
-    pq.write_table(rows.replace_schema_metadata({_HOW_READ: how_read}), path, row_group_size=122_880)
+    with pq.ParquetWriter(path, row_group(len(cells)).schema.with_metadata({_HOW_READ: how_read})) as writer:
+        for first in group_starts:
+            writer.write_table(row_group(first))
 
 
 def recall_reading(path: Path, table: Table) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 
@@ -9,6 +10,7 @@ from propensity import InputError, Workspace
 from propensity.dataset.from_table import table_dataset
 from propensity.dataset.sources import table_rows
 from propensity.store.layout import Layout
+from propensity.tables import delimited
 from propensity.warehouse.warehouse import Warehouse
 from tests.support import (
     command,
@@ -87,6 +89,45 @@ def test_unsound_weights_are_an_error(tmp_path, weight, keys, message):
     past = population(4, 1).assign(y=[0, 1, 0, 1], n=[1, 1, weight, 1])
     with pytest.raises(InputError, match=message):
         dataset_of(table_workspace(tmp_path, past, weight="n", **keys))
+
+
+@pytest.mark.parametrize("roles", [{"id": "id"}, {}])
+def test_the_sample_is_the_same_in_any_format_order_and_size_of_batch(tmp_path, monkeypatch, roles):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 50_000)
+    past = population(16_000, 1).round(3)
+    past["id"] //= 2
+    # Few customers of the sample share a branch, and one cell alone shows that `shop` holds codes.
+    past["branch"] = [f"b{number % 130}" for number in past.id]
+    past["shop"] = [*["5", "6", "7"] * 5333, "08"]
+    past["holder"] = "person " + past.id.astype(str)
+    as_written = training_set(table_workspace(tmp_path / "csv", past, **roles))
+    shuffled = past.sample(frac=1, random_state=0)
+    as_shuffled = training_set(table_workspace(tmp_path / "parquet", shuffled, file="past.parquet", **roles))
+    assert len(as_written.sample) < 0.7 * len(past)
+    assert as_written.kinds == {"branch": "category", "interest": "number", "north": "number", "shop": "category"}
+    assert as_written.features.to_pydict() == as_shuffled.features.to_pydict()
+    assert list(as_written.sample.labels) == list(as_shuffled.sample.labels)
+    responders = as_written.features["interest"].filter(as_written.sample.labels)
+    assert sorted(responders.to_pylist()) == pytest.approx(sorted(past.interest[past.y == 1]))
+
+
+def test_a_bad_cell_in_a_late_batch_is_named_by_its_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 10_000)
+    past = population(3000, 1).astype({"interest": str})
+    past.loc[2900, "interest"] = "12 kg"
+    with pytest.raises(InputError, match='line 2902: column "interest" holds "12 kg"'):
+        training_set(table_workspace(tmp_path, past, id="id"))
+
+
+def test_the_features_of_rows_outside_the_sample_are_not_held_in_memory(tmp_path):
+    past = population(100_000, 1).assign(y=[1, *[0] * 499] * 200)
+    past = past.join(pd.DataFrame(np.random.default_rng(0).random((len(past), 60), "f4")).add_prefix("f"))
+    layout = Layout(table_workspace(tmp_path, past, file="past.parquet", id="id").path)
+    with Warehouse(layout) as warehouse:
+        before = pa.total_allocated_bytes()
+        rows = table_rows(warehouse, "offer", layout.product("offer"))
+        assert pa.total_allocated_bytes() - before < past.memory_usage().sum() / 5
+        assert rows.features["f59"].to_pylist() == list(past.f59)
 
 
 def test_init_ordered_holds_out_the_last_rows(tmp_path):

@@ -118,6 +118,7 @@ def test_a_footer_is_left_out_and_reported(tmp_path, suffix, footer):
 
 def test_a_footer_across_two_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(delimited, "BLOCKS_IN_BATCH", 1)
     assert read(tmp_path, as_csv([*PEOPLE, *[["Not for use outside", "", "", ""]] * 6]))["id"] == PEOPLE_IDS
 
 

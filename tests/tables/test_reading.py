@@ -212,6 +212,7 @@ def test_broken_files_say_where(tmp_path, content, message):
 
 def test_a_late_byte_in_another_encoding_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 1000)
     content = ("a,b\n" + "1,x\n" * 999 + "2,café\n").encode("cp1252")
     with pytest.raises(InputError, match=r"line 1001.*encoding"):
         read(tmp_path, content)
