@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from measure import propensity, report, timed
 
-CONTACTS, TABLES, COLUMNS, DELAY_DAYS = 2_000_000, 10, 30, 9
+CONTACTS_EACH, TABLES, COLUMNS, DELAY_DAYS = 4, 10, 30, 9
 MONTHS = pd.date_range("2025-01-01", periods=12, freq="MS")
 
 
@@ -24,7 +24,7 @@ def write_company(root: Path, customers: int) -> None:
     for folder in ("products", "features", "data"):
         (root / folder).mkdir()
     # One slot for each customer and fortnight, so that no contact is a reminder and both sides have the same rows.
-    slots = draw.choice(customers * 23, CONTACTS, replace=False)
+    slots = draw.choice(customers * 23, customers * CONTACTS_EACH, replace=False)
     days = pd.Timestamp("2025-01-15") + pd.to_timedelta(slots // customers * 15 + slots % customers % 15, "D")
     contacts = pd.DataFrame({"id": slots % customers, "at": days})
     contacts.to_parquet(root / "data" / "contacts.parquet")

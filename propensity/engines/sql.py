@@ -60,6 +60,12 @@ def id_text(column: str, stored: pa.DataType) -> str:
     return f"CASE WHEN {is_address(f'CAST({column} AS VARCHAR)')} THEN LOWER({text}) ELSE {text} END"
 
 
+def whole_id(text: str) -> str:
+    """The whole number whose `id_text` this is. Null if there is none, as for 007 or 7.5."""
+    number = f"TRY_CAST({text} AS BIGINT)"
+    return f"CASE WHEN CAST({number} AS VARCHAR) = {text} THEN {number} END"
+
+
 def joined_key(parts: Sequence[str]) -> str:
     """Null where any part is."""
     return f" || {literal(KEY_SEPARATOR)} || ".join(parts)

@@ -17,6 +17,7 @@ from propensity.tables.atomic import atomic_file, atomic_folder
 EXCEL_ROWS = 1_048_576
 EXCEL_CELL_CHARACTERS = 32_767
 COLUMN_WIDTHS = 10, 60  # the least and the most, in characters
+DICTIONARY_BYTES = 1 << 16  # a column with more values than fit in this goes on without a dictionary
 _NUMBER_FORMATS = {
     "probability": "0.0000",
     "uplift": "0.0000",
@@ -64,9 +65,12 @@ def export(batches: Iterable[pa.Table], out: Path, ids: Sequence[str] = (), sepa
 def _write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], ids: Sequence[str]) -> None:
     import pyarrow.parquet as pq
 
-    repeated = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+    # Most features have few values. Listing those is quicker than compressing every cell, and half the size.
+    floats = [field.name for field in schema if pa.types.is_floating(field.type) and field.name not in _NUMBER_FORMATS]
+    repeated = [*floats, *(field.name for field in schema if pa.types.is_dictionary(field.type))]
     # Without Arrow's own schema in the file, dictionary columns come back as the plain text that they are.
     options = {"use_dictionary": repeated, "store_schema": False, "write_statistics": False}
+    options["dictionary_pagesize_limit"] = DICTIONARY_BYTES
     compression = {name: "none" if name == "probability" else "snappy" for name in schema.names}  # it never shrinks
     with pq.ParquetWriter(path, schema, compression=compression, **options) as writer, ThreadPoolExecutor(1) as thread:
         writing = thread.submit(int)

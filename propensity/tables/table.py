@@ -88,10 +88,7 @@ def stack(batches: list[pa.Table], columns: Sequence[str]) -> pa.Table:
 
 
 def in_order(rows: pa.Table, keys: Sequence[str]) -> pa.Table:
-    return taken(rows, pc.sort_indices(rows, [(key, "ascending") for key in keys]))
-
-
-def taken(rows: pa.Table, order: Any) -> pa.Table:
+    order = pc.sort_indices(rows, [(key, "ascending") for key in keys])
     return pa.table(list(in_threads(lambda column: column.take(order), rows.columns)), rows.column_names)
 
 

@@ -18,7 +18,7 @@ class Spine:
 
     relation: str
     days: Sequence[int]
-    once: bool = False  # its features will be read just once, so they need not be stored
+    once: bool = False  # its features will be read just once and lined up by its `place`, so they need not be stored
     is_for_sending: bool = False  # so a rule may not read a table that is too late to use
 
 
@@ -32,6 +32,7 @@ class Attachment:
     relation: str
     on: str  # with {t} for the relation's alias
     defaults: Sequence[str | None]  # for rows that find nothing: a count is 0, and most things are unknown
+    by_place: bool = False  # for a spine with `once`: it has a row for each `place` that it knows, and no defaults
 
 
 class FeatureSource(ABC):
@@ -46,6 +47,10 @@ class FeatureSource(ABC):
 
     @abstractmethod
     def attach(self, spine: Spine, columns: Sequence[str]) -> Attachment: ...
+
+    def edition(self, day: int) -> object:
+        """Equal for the days that are served from the same partition."""
+        return None
 
     def reading(self, engine: Engine) -> AbstractContextManager[None]:
         return engine.blaming(f"{self.label}: cannot be read", "Check that its files are whole and alike.")

@@ -1,9 +1,11 @@
 """Features by name, joined to rows as they were known on each row's day. Training and scoring both come here."""
 
+import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import pairwise
 from typing import NoReturn
 
 import numpy as np
@@ -11,13 +13,17 @@ import pyarrow as pa
 
 from propensity.engines.base import Engine
 from propensity.specs.errors import InputError, suggestion
-from propensity.tables.table import name_key, taken
+from propensity.tables.table import name_key
+from propensity.tables.threads import in_threads
 from propensity.warehouse.feature_source import Attachment, FeatureSource, Spine
 
 # Columns of the training table that are not features.
 RESERVED = ("date", "channel", "label", "split")
 
 Origin = tuple[str, str]  # a feature source's name, and its own name for the column
+_Attached = tuple[str, Attachment, dict[Origin, str]]  # a source's name, its attachment, and SQL for each feature
+# How far a run of days may be from its usual number of rows, in order to end with a partition.
+SHORTEST_RUN, LONGEST_RUN = 0.4, 1.25
 
 
 def catalogue(feature_sources: Iterable[FeatureSource], day: date, customer_id: list[str]) -> dict[str, Origin]:
@@ -56,8 +62,7 @@ class Joined:
 
 def _attached(
     feature_sources: Mapping[str, FeatureSource], spine: Spine, origins: Iterable[Origin]
-) -> Iterator[tuple[str, Attachment, dict[Origin, str]]]:
-    """Each source's name, its attachment, and SQL for each of its features."""
+) -> Iterator[_Attached]:
     by_source: dict[str, list[str]] = {}
     for table, column in dict.fromkeys(origins):
         by_source.setdefault(table, []).append(column)
@@ -114,18 +119,52 @@ def fetch_features(
     Lining the sources up here takes far less time than joining and sorting very wide rows in the engine.
     """
     size = engine.count(spine.relation)
+
+    def fetch(source: _Attached) -> tuple[_Attached, pa.Table, int]:
+        table, attached, values = source
+        selects = "".join(f", {value} AS f{number}" for number, value in enumerate(values.values()))
+        if attached.by_place:
+            query = f"SELECT place, TRUE AS known{selects} FROM {attached.relation}"
+        else:
+            known = f"{attached.relation}.id IS NOT NULL AS known"
+            query = f"SELECT s.place, {known}{selects} FROM {spine.relation} AS s {_left_join(attached)}"
+        with feature_sources[table].reading(engine):
+            rows = engine.fetch(query)
+        order = np.full(size, -1)
+        order[rows["place"].to_numpy()] = np.arange(len(rows))
+        if len(rows) > (order >= 0).sum():
+            _refuse_duplicates(feature_sources[table], spine)
+        lined_up = rows.drop_columns(["place", "known"]).take(pa.array(order, mask=order < 0))
+        return source, lined_up, int(rows["known"].to_numpy().sum())
+
     columns: dict[Origin, pa.ChunkedArray] = {}
     known_rows = {}
-    for table, attached, values in _attached(feature_sources, replace(spine, once=True), origins):
-        selects = "".join(f", {value} AS f{number}" for number, value in enumerate(values.values()))
-        known = f"{attached.relation}.id IS NOT NULL AS known"
-        with feature_sources[table].reading(engine):
-            rows = engine.fetch(f"SELECT s.place, {known}{selects} FROM {spine.relation} AS s {_left_join(attached)}")
+    # A partition is often one row group, which the engine reads on one core.
+    sources = _attached(feature_sources, replace(spine, once=True), origins)
+    for (table, attached, values), rows, known in in_threads(fetch, sources):
         engine.drop(attached.relation)
-        if len(rows) > size:
-            _refuse_duplicates(feature_sources[table], spine)
-        order = np.empty(size, np.int64)
-        order[rows["place"].to_numpy()] = np.arange(size)
-        columns.update(zip(values, taken(rows.drop_columns(["place", "known"]), order).columns, strict=True))
-        known_rows[table] = int(rows["known"].to_numpy().sum())
+        columns.update(zip(values, rows.columns, strict=True))
+        known_rows[table] = known
     return columns, known_rows
+
+
+def runs_of_days(
+    feature_sources: Mapping[str, FeatureSource], rows_by_day: Mapping[int, int], rows_in_run: int
+) -> Iterator[list[int]]:
+    """The days in order, in runs of about that many rows. There is always one run, if only an empty one.
+
+    A run ends where most tables move on to another partition, so that the next run need not read the same one again.
+    """
+    days = sorted(rows_by_day)
+    editions = [[source.edition(day) for source in feature_sources.values()] for day in days]
+    moves = [sum(map(operator.ne, today, next_day)) for today, next_day in pairwise(editions)]
+    earlier = np.cumsum([0, *(rows_by_day[day] for day in days)])
+    first = 0
+    while first < len(days) - 1 and earlier[-1] - earlier[first] > LONGEST_RUN * rows_in_run:
+        sizes = earlier[first + 1 : -1] - earlier[first]
+        fitting = np.flatnonzero(sizes <= LONGEST_RUN * rows_in_run)
+        ends = [first + at for at in fitting if sizes[at] >= SHORTEST_RUN * rows_in_run]
+        last = max(ends, key=lambda end: (moves[end], end), default=first + fitting.max(initial=0))
+        yield days[first : last + 1]
+        first = last + 1
+    yield days[first:]

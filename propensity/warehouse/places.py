@@ -32,6 +32,7 @@ class Places:
         self.notes: list[str] = []
         self._digests: dict[str, str] = {}
         self._listings: dict[str, list[DataFile]] = {}
+        self._opened: dict[object, Relation] = {}
 
     def files(self, place: Place) -> list[Path]:
         """There are none for a table of a database."""
@@ -97,10 +98,11 @@ class Places:
             return None
         depth = len(files[0].folders)
         paths = [file.path for file in files]
-        with self.engine.blaming(f"{place.label}: is not whole Parquet", "Copy or export it again."):
-            return self.aliased(
-                place.label, self.engine.parquet("files", paths, paths[0].parents[depth] if depth else None)
-            )
+        if (key := (place.label, depth, *paths)) not in self._opened:
+            with self.engine.blaming(f"{place.label}: is not whole Parquet", "Copy or export it again."):
+                stored = self.engine.parquet("files", paths, paths[0].parents[depth] if depth else None)
+                self._opened[key] = self.aliased(place.label, stored)
+        return self._opened[key]
 
     def _read(self, place: Place, needs: Needs, only: Only | None) -> Relation:
         if not needs.in_order and (direct := self._direct(place, only)):

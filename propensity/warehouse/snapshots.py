@@ -17,6 +17,7 @@ from propensity.warehouse.logs import day_date, day_number
 from propensity.warehouse.matching import check_match
 from propensity.warehouse.places import Only
 from propensity.warehouse.publication import Calendar, Partition
+from propensity.warehouse.relation import Relation
 from propensity.warehouse.sources import Sources
 from propensity.warehouse.staging import Needs
 
@@ -67,8 +68,11 @@ class Snapshots(FeatureSource):
 
     def rows(self, partitions: Sequence[Partition], columns: Sequence[str] = (), needs: Needs | None = None) -> str:
         """A query of id, part (the partition's day) and the columns as f0, f1..."""
+        relation = self._open(partitions, columns, needs or Needs(others=columns))
+        return self._select(relation, relation.key(self.key.columns, "`primary_key:`"), partitions, columns)
+
+    def _open(self, partitions: Sequence[Partition], columns: Sequence[str], needs: Needs) -> Relation:
         partition = [self.spec.partition_col_name] if self.spec.partition_col_name else []
-        needs = needs or Needs(others=columns)
         texts = [*self.key.columns, *partition, *needs.texts]
         # A column may be newer than these partitions; then the newest one says what type it has.
         for read in (partitions, [*partitions, *(self.calendar.partitions[-1:] if self.calendar else [])]):
@@ -76,12 +80,14 @@ class Snapshots(FeatureSource):
                 *map(name_key, self._sources.header(self.spec, self._only(read)))
             }:
                 break
-        relation = self._sources.open(self.spec, Needs(texts, (), needs.dates, needs.others), self._only(read))
-        selects = [f"{relation.key(self.key.columns, '`primary_key:`')} AS id", "0 AS part"]
+        return self._sources.open(self.spec, Needs(texts, (), needs.dates, needs.others), self._only(read))
+
+    def _select(self, relation: Relation, key: str, partitions: Sequence[Partition], columns: Sequence[str]) -> str:
+        selects = [f"{key} AS id", "0 AS part"]
         selects += [f"{relation.resolve(name, 'its spec')[0]} AS f{number}" for number, name in enumerate(columns)]
-        if not partition:
+        if not self.spec.partition_col_name:
             return f"SELECT {', '.join(selects)} FROM {relation.relation}"
-        alias, stored = relation.resolve(partition[0], "`partition_col_name:`")
+        alias, stored = relation.resolve(self.spec.partition_col_name, "`partition_col_name:`")
         # Compared in the column's own type, so that the engine can skip what it does not need.
         kind = "DATE" if pa.types.is_date(stored) else "BIGINT" if pa.types.is_integer(stored) else None
         value = alias if kind else sql.value_text(alias, stored)
@@ -106,16 +112,34 @@ class Snapshots(FeatureSource):
         texts = {name_key(name) for name in self._texts}
         needs = Needs([name for name in columns if name_key(name) in texts], others=columns)
         partitions, mapping = self.by_day(spine.days)
-        wanted = f"SELECT DISTINCT {self.key.of('customer')} AS id, day FROM {spine.relation}"
+        relation = self._open(partitions, columns, needs)
+        customer = self.key.of("s.customer")
+        ours, theirs = self._comparable_keys(relation, "w.id")
+        if spine.once:
+            wanted = f"SELECT {customer} AS id, day, place FROM {spine.relation} AS s"
+        else:
+            wanted = f"SELECT DISTINCT {customer} AS id, day FROM {spine.relation} AS s"
+        selects = ["w.id", "w.day", *(f"t.f{number}" for number in range(len(columns)))]
+        selects += ["w.place"] if spine.once else []
         query = f"""
-            SELECT {"DISTINCT" if self.spec.drop_duplicates else ""} t.*, w.day
-            FROM ({self.rows(partitions, columns, needs)}) AS t
-            JOIN (SELECT w.id, w.day, m.part FROM ({wanted}) AS w JOIN {mapping} AS m ON w.day = m.day) AS w
-            ON t.id = w.id AND t.part = w.part"""
-        on = f"{{t}}.id = {self.key.of('s.customer')} AND {{t}}.day = s.day"
+            SELECT {"DISTINCT" if self.spec.drop_duplicates else ""} {", ".join(selects)}
+            FROM ({self._select(relation, theirs, partitions, columns)}) AS t
+            JOIN (SELECT w.*, {ours} AS sought, m.part FROM ({wanted}) AS w JOIN {mapping} AS m ON w.day = m.day) AS w
+            ON t.id = w.sought AND t.part = w.part"""
         with self.reading(self._engine):
-            relation = (self._engine.view if spine.once else self._engine.keep)("snapshot", query)
-        return Attachment(relation, on, [None] * len(columns))
+            attached = (self._engine.view if spine.once else self._engine.keep)("snapshot", query)
+        on = f"{{t}}.id = {customer} AND {{t}}.day = s.day"
+        return Attachment(attached, on, [None] * len(columns), by_place=spine.once)
+
+    def _comparable_keys(self, relation: Relation, ours: str) -> tuple[str, str]:
+        """SQL for our key and for the table's. Whole numbers stay so, which saves writing every row's id as text."""
+        alias, stored = relation.resolve(self.key.columns[0], "`primary_key:`")
+        if len(self.key.columns) == 1 and pa.types.is_integer(stored) and stored != pa.uint64():
+            return sql.whole_id(ours), f"CAST({alias} AS BIGINT)"
+        return ours, relation.key(self.key.columns, "`primary_key:`")
+
+    def edition(self, day: int) -> object:
+        return self.calendar and self.calendar.on(day_date(day))
 
     def first_seen(self, through: date) -> str | None:
         if not self.key.is_whole or not self.calendar:

@@ -5,7 +5,11 @@ import pytest
 
 from propensity import InputError
 from propensity.specs.data import Published
+from propensity.store.layout import Layout
+from propensity.warehouse.features import runs_of_days
+from propensity.warehouse.logs import day_number
 from propensity.warehouse.publication import Calendar, known_before, usable_from
+from propensity.warehouse.warehouse import Warehouse
 from tests.support import command, dataset_of, edit_yaml, log_workspace, save, write_yaml
 
 END = [("z", "2026-12-31", 1)]
@@ -83,6 +87,28 @@ def test_duplicates(tmp_path):
     assert values_on(tmp_path, days, {**DATED, "drop_duplicates": True}, rows)[0] == [1]
     with pytest.raises(InputError, match='key "a" in the partition 2025-02-01 has duplicate rows that conflict'):
         values_on(tmp_path, days, {**DATED, "drop_duplicates": True}, rows | {"x": [1, 2]})
+
+
+@pytest.mark.parametrize("stored", ["int32", "int64", "uint64"])
+def test_ids_stored_as_whole_numbers_match_only_their_own_spelling(tmp_path, stored):
+    ids = ["+7", "0", "007", "7", "7.4", "7e0", "8", "99999999999999999999", "x"]
+    rows = pd.DataFrame({"id": [7, 0, 9], "x": [1, 2, 3]}).astype({"id": stored})
+    values, result = values_on(
+        tmp_path, [(who, "2025-03-01") for who in ids], {"kind": "static"}, rows, suffix=".parquet"
+    )
+    assert (values, result.missing) == ([None, 2, None, 1, None, None, None, None, None], {"t": 7})
+
+
+@pytest.mark.parametrize(("rows_in_run", "lengths"), [(1000, [90]), (50, [59, 31]), (28, [31, 28, 31]), (0, [1] * 90)])
+def test_runs_of_days_end_where_a_partition_does(tmp_path, rows_in_run, lengths):
+    rows = {"id": "a", "day": ["2025-01-01", "2025-02-01", "2025-03-01"], "x": 1}
+    log_workspace(tmp_path, [], END, t=(DATED, rows))
+    days = list(range(day_number(date(2025, 1, 1)), day_number(date(2025, 4, 1))))
+    with Warehouse(Layout(tmp_path)) as warehouse:
+        runs = list(runs_of_days(warehouse.shared_feature_sources, dict.fromkeys(days, 1), rows_in_run))
+        assert list(runs_of_days(warehouse.shared_feature_sources, {}, rows_in_run)) == [[]]
+    assert [len(run) for run in runs] == lengths
+    assert [day for run in runs for day in run] == days
 
 
 def test_a_table_whose_ids_match_nobody_is_an_error(tmp_path):
