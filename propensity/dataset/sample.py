@@ -31,12 +31,13 @@ class Sample:
     within: NDArray[np.int64]  # tells one customer's rows apart
     # The part of each weight that differs within a class, as by our own targeting; the rest undoes sampling.
     exposures: NDArray[np.float64]
+    spends: NDArray[np.float64] | None = None  # in the window, where value differs by it; NaN if nothing was bought
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: NDArray[Any]) -> Self:
-        return replace(self, **{name: values[rows] for name, values in vars(self).items()})
+        return replace(self, **{name: values[rows] for name, values in vars(self).items() if values is not None})
 
     def folds(self, count: int) -> NDArray[np.int64]:
         """Customers dealt out in hash order, responders first, so that even a few responders reach every fold."""
@@ -149,6 +150,8 @@ def fetch_sample(engine: Engine, query: str, rows: SplitRows) -> tuple[Sample, p
     weights = rows.counts.ravel()[strata] / np.bincount(strata)[strata]
     exposures = table["exposure"].to_numpy().astype(float) if "exposure" in table.column_names else np.ones(len(table))
     sample = Sample(labels, weights * exposures, splits, scaled(table["fold"]), table["within"].to_numpy(), exposures)
+    if "spend" in table.column_names:
+        sample = replace(sample, spends=table["spend"].to_numpy())
     return sample, table
 
 

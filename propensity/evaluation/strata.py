@@ -76,11 +76,16 @@ def stratified_rates(treated: ArmOutcomes, control: ArmOutcomes, weights: Floats
 
 
 def stratified_means(treated: ArmOutcomes, control: ArmOutcomes, weights: Floats) -> dict[str, float]:
-    """Welch's interval and test, for independent rows. Only comparable strata may have weight."""
+    """Welch's interval and test. Only comparable strata may have weight."""
     shares = weights / weights.sum()
     difference = float(shares @ (treated.means - control.means))
     terms = np.append(_variance_terms(treated, control, shares), _variance_terms(control, treated, shares))
-    error = float(np.sqrt(terms.sum()))
+    variance = float(terms.sum())
+    for arm in (treated, control):
+        if arm.shared is not None:
+            each_row = shares / np.maximum(arm.rows, 1)
+            variance += float(each_row @ arm.shared @ each_row)
+    error = float(np.sqrt(max(variance, 0)))
     margin, p_value = 0.0, float(not difference)
     if error:
         freedom = terms.sum() ** 2 / (terms**2 / np.maximum(np.append(treated.rows, control.rows) - 1, 1)).sum()

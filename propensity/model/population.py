@@ -21,14 +21,16 @@ class Population:
     day: int = 0  # on which they would be listed; 0 for a table
     # For logs, the quantiles of the probabilities of the out-of-time rows, who may be quite other customers.
     held_out: Floats = field(default_factory=lambda: np.empty(0))
+    # What each is expected to spend; empty unless the model has a spend.
+    spends: Floats = field(default_factory=lambda: np.empty(0))
 
     @classmethod
-    def of(cls, gains: Floats, weights: Floats | None, count: int, day: int = 0) -> Self:
+    def of(cls, gains: Floats, weights: Floats | None, count: int, day: int = 0, spends: Floats | None = None) -> Self:
         order = np.lexsort(np.vstack([gains, gains.max(axis=0)]))
         if weights is not None or len(order) > MOST_KEPT:
             reached = np.cumsum(np.ones(len(order)) if weights is None else weights[order])
             order = order[np.searchsorted(reached, (np.arange(MOST_KEPT) + 0.5) / MOST_KEPT * reached[-1])]
-        return cls(gains[:, order], count, day)
+        return cls(gains[:, order], count, day, spends=np.empty(0) if spends is None else spends[order])
 
     @property
     def has_own_channels(self) -> bool:
