@@ -85,7 +85,7 @@ def _possible_pairs(engine: Engine, logged: str, offered: str, campaigns: Sequen
         {"campaign": number, "product": name, "code": code}
         for number, campaign in enumerate(campaigns)
         for name, terms in campaign.record.products.items()
-        for code in codes.keys_of(terms.codes or [name])
+        for code in codes.keys_of(terms.contact_codes(name))
     ]
     product_codes = engine.table("codes", pa.Table.from_pylist(known_as))
     logged_channels = [name for (name,) in engine.rows(f"SELECT DISTINCT channel FROM ({logged}) AS l")]

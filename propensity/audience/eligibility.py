@@ -1,8 +1,8 @@
-"""Whom a product is not for on a day: those who fail its rule, and its owners. Training and lists both come here."""
+"""Whom a product is not for on a day: by its rule, as owners, or as inactive. Training and lists both come here."""
 
 from propensity.audience.conditions import evaluate_rules
 from propensity.audience.people import People
-from propensity.audience.sales import keep_sales, owns
+from propensity.audience.sales import keep_sales, makes_active, owns
 from propensity.engines.expressions import Expression
 from propensity.specs.product import Product
 from propensity.warehouse.logs import DAY
@@ -35,6 +35,18 @@ def keep_owners(warehouse: Warehouse, people: People, name: str, product: Produc
     owners = warehouse.engine.keep("owners", query)
     warehouse.engine.drop(sales)
     return owners
+
+
+def keep_inactive(warehouse: Warehouse, people: People, name: str, product: Product) -> str | None:
+    """A relation of their `position` and `customer`; None unless the product is for active customers only."""
+    if product.goal != "lapse" or product.purchases is None:
+        return None
+    sales = keep_sales(warehouse.log(product.purchases), product_keys(name, product))
+    is_active = makes_active(product, str(people.day * DAY))
+    query = f"SELECT s.position, s.customer FROM {people.relation} AS s ANTI JOIN {sales} AS p ON {is_active}"
+    inactive = warehouse.engine.keep("inactive", query)
+    warehouse.engine.drop(sales)
+    return inactive
 
 
 def can_be_owned(product: Product) -> bool:

@@ -52,13 +52,18 @@ def open_controls(warehouse: Warehouse, day: int, name: str, product: Product, e
         same_products = [
             offered
             for offered, terms in record.products.items()
-            if day <= record.day + terms.response_days
-            and (offered == name or set(codes.keys_of(terms.codes)) & set(product_keys(name, product)))
+            if day <= terms.last_day(record.day)
+            and (offered == name or _overlap(codes.keys_of(terms.codes), product_keys(name, product)))
         ]
         if same_products and record.outlook.controls:
             is_held = f"arm = 'control' AND {sql.among('product', same_products)}"
             queries.append(f"SELECT customer FROM {offers_of(warehouse, campaign)} WHERE {is_held}")
     return f"SELECT DISTINCT customer FROM ({' UNION ALL '.join(queries)}) AS c" if queries else None
+
+
+def _overlap(keys: list[str], other_keys: list[str]) -> bool:
+    """Two products for any purchase do; but one of them does not bar its controls from every other offer."""
+    return keys == other_keys or bool(set(keys) & set(other_keys))
 
 
 def check_log(

@@ -53,7 +53,8 @@ def offers_of(warehouse: Warehouse, campaign: StoredCampaign) -> str:
         columns = (
             "product, channel, arm, probability, expected_value, inside_cutoff, draw_probability, inclusion_probability"
         )
-        query = f"""SELECT {stored_customer(campaign)} AS customer, {unit} AS unit, {columns}
+        spend = "expected_spend" if "expected_spend" in present else "CAST(NULL AS DOUBLE)"
+        query = f"""SELECT {stored_customer(campaign)} AS customer, {unit} AS unit, {columns}, {spend} AS expected_spend
             FROM {warehouse.engine.parquet("ledger", [path])} WHERE {stands}"""
         relations[name] = warehouse.engine.view("offers", query)
     return relations[name]

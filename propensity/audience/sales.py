@@ -55,6 +55,12 @@ def owns(product: Product, opens: str) -> str:
     return f"p.customer = s.customer AND {held if days else 'FALSE'}"
 
 
+def makes_active(product: Product, opens: str) -> str:
+    """A join condition: the sale `p` makes the row `s` an active customer at the time `opens`."""
+    recent = f"p.t < {opens} AND p.refunded >= {opens} AND p.day >= s.day - {product.active_days}"
+    return f"p.customer = s.customer AND {recent}"
+
+
 def repeat_share(log: Log, sales: str) -> float:
     """Of the buyers, those who bought on more than one day; 0 if there are too few to say."""
     by_buyer = f"SELECT MAX(day) > MIN(day) AS again FROM {sales} WHERE refunded = {_NOT_REFUNDED} GROUP BY customer"

@@ -20,7 +20,7 @@ class Tally:
     """Counts what a list keeps of one period."""
 
     sample: Sample
-    margin: float | None
+    earnings: Floats | None  # from contacting each row; None where that is not known
     costs: Floats  # of contacting each row; NaN where that is not known
 
     def rows(self, listed: Floats) -> float:
@@ -36,9 +36,9 @@ class Tally:
         return self.sales(listed) / self.sales(self.everyone)
 
     def profit(self, listed: Floats) -> float | None:
-        if self.margin is None or np.isnan(self.costs).any():
+        if self.earnings is None or np.isnan(self.costs).any():
             return None
-        return self.margin * self.sales(listed) - self.rows(listed * self.costs)
+        return self.rows(listed * (self.earnings - self.costs))
 
     @property
     def everyone(self) -> Floats:

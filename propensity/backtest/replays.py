@@ -17,6 +17,7 @@ from propensity.dataset.labels import Labels, response_days
 from propensity.dataset.sample import Dataset, Sample, fetch_sample, keep_sample
 from propensity.dataset.sources import labelled_table
 from propensity.dataset.table_history import TableHistory
+from propensity.dataset.windows import regular_days
 from propensity.engines.expressions import Expression
 from propensity.evaluation.ranking import Floats
 from propensity.specs.errors import InputError
@@ -30,6 +31,7 @@ from propensity.warehouse.staging import Needs
 from propensity.warehouse.warehouse import Warehouse, product_keys
 
 Rules = dict[str, Expression]  # by their text
+MONTH = 31  # days, at most
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,6 @@ def log_replays(
 
 def _log_periods(warehouse: Warehouse, name: str, product: Product, labels: Labels) -> list[Period]:
     engine = warehouse.engine
-    next_day = labels.through + 1 + LONGEST_PAUSE  # a product with no contacts has one day in each month
     if product.contacts:
         contacts = warehouse.log(product.contacts)
         closes = f"day + {response_days(product)}"
@@ -108,7 +109,12 @@ def _log_periods(warehouse: Warehouse, name: str, product: Product, labels: Labe
             closes = f"COALESCE(until_day, {closes})"
         still_open = f"{contacts.about(product_keys(name, product))} AND {closes} > {labels.through}"
         first_open = engine.rows(f"SELECT MIN(day) AS day FROM {contacts.relation} WHERE {still_open}")[0][0]
-        next_day = min(first_open or next_day, labels.through + 1)
+        next_day = min(first_open or labels.through + 1, labels.through + 1)
+    else:
+        window = response_days(product)
+        first_open = labels.through - window + 2
+        nearby = regular_days(first_open - MONTH, first_open + MONTH, window)
+        next_day = min(day for day in nearby if day >= first_open)
     counts = "day, COUNT_IF(label) AS sales, COUNT(*) AS n"
     by_day = engine.rows(f"SELECT {counts} FROM {labels.relation} WHERE day < {next_day} GROUP BY day ORDER BY day")
     days, sales, rows = np.array(by_day, np.int64).reshape(-1, 3).T.tolist()

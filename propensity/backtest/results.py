@@ -53,6 +53,7 @@ class ProductBacktest(Result):
     buys_anyway: bool  # nobody was contacted, so its sales are those that came without a campaign
     verdict: str = ""
     notes: list[str] = field(default_factory=list)
+    goal: str = "buy"  # with "lapse", each figure of sales counts lapses, and profit rests on the save rate
 
 
 @dataclass

@@ -10,10 +10,11 @@ from propensity.backtest.replays import Outcomes, Replay, log_replays, table_rep
 from propensity.backtest.results import RANDOM, SIMPLE_RULE, Backtest, PeriodResult, ProductBacktest
 from propensity.backtest.verdict import verdict
 from propensity.dataset.from_logs import LogDatasets
-from propensity.dataset.sample import Dataset
+from propensity.dataset.sample import Dataset, Sample
 from propensity.engines.expressions import Expression
 from propensity.evaluation.ranking import Floats
 from propensity.model.cut_model import CutModel, contact_cost, make_cut_model
+from propensity.model.spend import earning_units
 from propensity.registry.challenger import with_safe_cutoffs
 from propensity.registry.publish import Progress
 from propensity.specs.company import Company
@@ -65,22 +66,23 @@ def run_backtest(
 
 def _check_objective(layout: Layout, name: str, product: Product) -> None:
     if product.objective == "uplift":
+        words = product.words
         raise InputError(
-            f"{layout.where(name)}: a backtest counts the sales that a list keeps, and `objective: uplift` leaves out "
-            "those who buy anyway on purpose. Judge it by its report, and by `propensity readout`."
+            f"{layout.where(name)}: a backtest counts the {words.sales} that a list {words.keeps}, and `objective: uplift` "
+            f"leaves out those who {words.buy} anyway on purpose. Judge it by its report, and by `propensity readout`."
         )
 
 
 def _replay_all(
     layout: Layout, name: str, product: Product, replays: list[Replay], asked: int, progress: Progress
 ) -> ProductBacktest:
-    result = ProductBacktest([], buys_anyway=not (product.table or product.contacts))
+    result = ProductBacktest([], buys_anyway=product.score_meaning == "buys anyway", goal=product.goal)
     for replay in replays:
         first = replay.period.first
         start = day_date(first) if replay.is_dated else f"row {first + 1:,}"
         progress(f"{name}: replaying the period from {start}")
         try:
-            result.periods.append(_replay(layout, name, product, replay, result.buys_anyway))
+            result.periods.append(_replay(layout, name, product, replay))
         except InputError as error:
             if replay is replays[-1] and not result.periods:
                 raise
@@ -97,7 +99,7 @@ def _cut_model(layout: Layout, name: str, product: Product, past: Dataset) -> Cu
     return make_cut_model(name, 0, with_safe_cutoffs(trained.model, None, past), product, layout.company)
 
 
-def _replay(layout: Layout, name: str, product: Product, replay: Replay, buys_anyway: bool) -> PeriodResult:
+def _replay(layout: Layout, name: str, product: Product, replay: Replay) -> PeriodResult:
     past = replay.past()
     cut_model = _cut_model(layout, name, product, past)
     outcomes = replay.outcomes()
@@ -108,7 +110,7 @@ def _replay(layout: Layout, name: str, product: Product, replay: Replay, buys_an
     places = np.arange(len(best))
     probabilities = scores.at(scores.probabilities, best, places)
     costs = _costs(scores, product, layout.company)[scores.at(scores.channels, best, places)]
-    tally = Tally(outcomes.sample, None if buys_anyway else product.margin, costs)
+    tally = Tally(outcomes.sample, _earnings(product, outcomes.sample, scores), costs)
     ranking = tally.ranking(probabilities)
     listed = scores.inside.any(axis=0).astype(float)
     if product.cutoff.counts_rows:
@@ -146,6 +148,12 @@ def _replay(layout: Layout, name: str, product: Product, replay: Replay, buys_an
         simple_rule_columns=simple_columns,
         rules={text: tally.rule_result(values, listed) for text, values in rule_scores.items()},
     )
+
+
+def _earnings(product: Product, sample: Sample, scores: PartScores) -> Floats | None:
+    if product.score_worth is None or product.score_meaning == "buys anyway":
+        return None
+    return product.score_worth * earning_units(sample.labels, sample.spends, scores.spends, product.goal)
 
 
 def _score(cut_model: CutModel, outcomes: Outcomes, past: Dataset) -> PartScores:

@@ -6,6 +6,7 @@ from math import hypot
 from propensity.backtest.results import RANDOM, SIMPLE_RULE, PeriodResult, ProductBacktest
 from propensity.evaluation.metrics import Z_95
 from propensity.reporting.verdict import percent
+from propensity.specs.words import WORDS
 
 
 @dataclass(frozen=True)
@@ -77,13 +78,14 @@ def verdict(product: ProductBacktest) -> str:
     has_both = all(len(period.simple_rule_columns) == 2 for period in product.periods)
     names = {RANDOM: "A random list", SIMPLE_RULE: "The recency and frequency rule" if has_both else "A simple rule"}
     rival_name = names.get(rival.name, f'Your rule "{rival.name}"')
+    words = WORDS[product.goal]
     endings = {
         "better": "the model did better",
         "worse": "the model did worse",
         "level": "too close to call",
     }
     return (
-        f"Lists of {percent(overall.messages / overall.rows)} of the customers kept {percent(overall.model.recall)} of "
-        f"the sales. {rival_name} kept {percent(rival.recall)} at the same "
+        f"Lists of {percent(overall.messages / overall.rows)} of the customers {words.kept} "
+        f"{percent(overall.model.recall)} of the {words.sales}. {rival_name} {words.kept} {percent(rival.recall)} at the same "
         f"size: {endings[str(rival.model_is)]}."
     )

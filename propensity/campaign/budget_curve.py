@@ -9,7 +9,7 @@ import numpy as np
 from propensity.campaign.partitions import PartitionedProblem
 from propensity.campaign.plan import BUDGET, CONTACT, EXPLORE, Planner, budget_limit
 from propensity.campaign.prices import MET, Pricing
-from propensity.campaign.problem import Problem
+from propensity.campaign.problem import NOTHING, Problem
 from propensity.campaign.sums import Sums
 from propensity.evaluation.ranking import Floats
 from propensity.store.campaign_record import BudgetPoint
@@ -25,7 +25,8 @@ def budget_curve(planner: Planner, sums: Sums) -> list[BudgetPoint]:
     if planner.is_list or not planner.costs.any():
         return []
     sample = _sample(planner, sums)
-    points = np.array(list(_falling_budgets(sample))[::-1]) * (planner.matrices.parts.rows / len(sample.slots))
+    gains = planner.matrices.load_gains(0)  # the sample's own are in spend, where a margin is on that
+    points = np.array(list(_falling_budgets(sample, gains))[::-1]) * (planner.matrices.parts.rows / len(sample.slots))
     if len(points) < 2:
         return []
     costs = (sums.offers * planner.costs).sum(axis=(1, 2))
@@ -49,10 +50,18 @@ def _sample(planner: Planner, sums: Sums) -> Problem:
     )
 
 
-def _falling_budgets(sample: Problem) -> Iterator[tuple[float, float, float]]:
+def _sales(sample: Problem, gains: Floats, charges: Floats) -> float:
+    """What the counted customers would buy, if all chose at these charges."""
+    choices = np.empty(sample.open.shape[:2], np.int8)
+    sample.respond(charges, np.array([[0, len(sample.slots)]]), choices)
+    customers, products = np.nonzero(choices != NOTHING)
+    return float(gains[customers, products, choices[customers, products]] @ sample.counted[customers])
+
+
+def _falling_budgets(sample: Problem, gains: Floats) -> Iterator[tuple[float, float, float]]:
     """The cost, sales and profit of the best plan at each. Every search starts from the plans of the one before."""
     pricing = Pricing(PartitionedProblem.of(sample, len(sample.slots)), range_count=1, gap=GAP)
-    sales_of = cache(lambda trial: sample.sales(pricing.charges(trial)))
+    sales_of = cache(lambda trial: _sales(sample, gains, pricing.charges(trial)))
     bounds = sample.bounds
     plans, mix, _, _ = pricing.search()
     most = float(mix.weights @ plans.uses[:, 0])

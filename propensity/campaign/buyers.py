@@ -1,12 +1,12 @@
 """Who bought what a campaign offered: from the purchase log, or from a file of buyers."""
 
 from dataclasses import dataclass, field
-from datetime import timedelta
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from propensity.audience.id_file import listed_ids
+from propensity.audience.log_gaps import purchase_gaps
 from propensity.audience.offers import offers_of, stored_customer
 from propensity.audience.sales import keep_sales
 from propensity.campaign.figures import OpenWindow
@@ -14,7 +14,7 @@ from propensity.consent.spellings import pair_ids
 from propensity.dataset.labels import complete_through
 from propensity.dataset.target import is_response
 from propensity.engines import sql
-from propensity.specs.errors import InputError, listing
+from propensity.specs.errors import InputError, LateDataError, listing
 from propensity.specs.fields import parse_day
 from propensity.store.campaign_folder import StoredCampaign
 from propensity.store.campaign_record import AUDIENCE, CampaignRecord
@@ -33,6 +33,9 @@ class Buyers:
     """Those who bought each product inside its window."""
 
     by_product: dict[str, str] = field(default_factory=dict)  # queries of `customer`, each once
+    spending: dict[str, str] = field(
+        default_factory=dict
+    )  # queries of `customer` and `spend`, where it is needed and known
     waiting: dict[str, OpenWindow] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -46,7 +49,7 @@ def logged_buyers(warehouse: Warehouse, campaign: StoredCampaign) -> Buyers:
                 f'A readout needs to see who bought "{name}". Name a file of their ids with --outcomes FILE. '
                 "For a product built from logs, `purchases:` in propensity.yaml serves too."
             )
-        closes = record.date + timedelta(terms.response_days)
+        closes = day_date(terms.last_day(record.day))
         through = day_date(complete_through(warehouse, product))
         if through < closes:
             buyers.waiting[name] = OpenWindow(window_closes=str(closes), purchases_complete_through=str(through))
@@ -55,9 +58,18 @@ def logged_buyers(warehouse: Warehouse, campaign: StoredCampaign) -> Buyers:
         if not buyers.by_product:
             listed = "the lists", f"SELECT customer AS id FROM {offers_of(warehouse, campaign)}"
             check_match(warehouse.engine, log.side, listed, fewest=FEWEST_TO_MATCH)
-        last_day = record.day + terms.response_days
-        buyers.by_product[name] = f"""SELECT DISTINCT customer FROM {keep_sales(log, codes.keys_of(terms.codes))}
+        last_day, keys = terms.last_day(record.day), codes.keys_of(terms.codes)
+        buyers.by_product[name] = f"""SELECT DISTINCT customer FROM {keep_sales(log, keys)}
             WHERE day >= {record.day} AND day <= {last_day} AND refunded > {last_day * DAY}"""
+        if terms.is_valued_by_spend and "amount" in log.columns:
+            buyers.spending[name] = f"""SELECT customer, COALESCE(ROUND(SUM(amount), 6), 0) AS spend FROM {log.relation}
+                WHERE {log.about(keys)} AND day >= {record.day} AND day <= {last_day} GROUP BY customer"""
+        gaps = purchase_gaps(log, product.purchases, last_day) if terms.is_lapse else []
+        if missing := [day for day in gaps if day >= record.day]:
+            raise LateDataError(
+                f"{log.name}: has next to no purchases from {day_date(missing[0])} to {day_date(missing[-1])}, inside "
+                f'the window of "{name}", so customers who stayed would seem to have lapsed. Restore those days.'
+            )
     return buyers
 
 
@@ -69,11 +81,11 @@ def listed_buyers(warehouse: Warehouse, campaign: StoredCampaign, reader: TypedR
     buyers = Buyers(warnings=[*reader.table.notes, *warnings, *_check_products(rows, record, where)])
     _check_unnamed_products(warehouse, campaign, sales, where)
     for name, terms in record.products.items():
-        is_product = sql.among("product", codes.keys_of([name, *terms.codes]))
-        in_window = f"day >= {record.day} AND day <= {record.day + terms.response_days}"
+        is_product = sql.among("product", codes.keys_of([name, *terms.codes])) if terms.codes else "TRUE"
+        in_window = f"day >= {record.day} AND day <= {terms.last_day(record.day)}"
         of_product = f"FROM {sales} WHERE COALESCE({is_product}, TRUE)"
         buyers.by_product[name] = f"SELECT DISTINCT customer {of_product} AND COALESCE({in_window}, TRUE)"
-        closes = record.date + timedelta(terms.response_days)
+        closes = day_date(terms.last_day(record.day))
         if outside := engine.count(f"(SELECT customer {of_product} AND NOT ({in_window})) AS s"):
             buyers.warnings.append(
                 f'{where}: {outside:,} rows are dated outside the window of "{name}", {record.date} to {closes}, '
@@ -150,7 +162,7 @@ def _check_products(rows: pa.Table, record: CampaignRecord, where: str) -> list[
     offered = [code for name, terms in record.products.items() for code in (name, *terms.codes)]
     named = rows["product"].drop_null()
     others = named.filter(pc.invert(codes.is_among(named, codes.keys_of(offered))))
-    if not len(others):
+    if not len(others) or not all(terms.codes for terms in record.products.values()):  # any purchase may count
         return []
     shown = listing(sorted(pc.unique(others).to_pylist()))
     if len(others) == len(rows):

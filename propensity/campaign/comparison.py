@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from propensity.campaign.figures import ArmComparison, uplift_figures
 from propensity.engines.base import Engine
 from propensity.evaluation.ranking import Floats
-from propensity.evaluation.strata import ArmOutcomes, comparable, stratified_rates
+from propensity.evaluation.strata import ArmOutcomes, comparable, stratified_means, stratified_rates
 from propensity.store.campaign_record import CampaignRecord
 
 
@@ -17,7 +17,7 @@ class CampaignArms:
     """The outcomes of a campaign's two arms, from which any group of products and channels can be compared."""
 
     def __init__(self, engine: Engine, outcomes: str, record: CampaignRecord) -> None:
-        """`outcomes` is a relation of offers, with `bought`."""
+        """`outcomes` is a relation of offers, with `bought` and `units`."""
         self.strata = [(product, channel) for product in record.products for channel in record.channels]
         self._places = {stratum: at for at, stratum in enumerate(self.strata)}
         self._margins = np.array([record.products[product].margin for product, _ in self.strata])
@@ -25,6 +25,14 @@ class CampaignArms:
         self._products = np.repeat(np.arange(len(record.products)), len(record.channels))
         self.treated, self._expected = self._read_arm(engine, f"SELECT * FROM {outcomes} WHERE arm = 'contact'")
         self.control, _ = self._read_arm(engine, f"SELECT * FROM {outcomes} WHERE arm = 'control'")
+        is_lapse = [record.products[product].is_lapse for product, _ in self.strata]
+        self._expected = np.where(is_lapse, self.treated.rows - self._expected, self._expected)
+        self._by_spend = np.array([record.products[product].is_valued_by_spend for product, _ in self.strata])
+        self._units = [
+            self._read_units(engine, f"SELECT * FROM {outcomes} WHERE arm = '{arm}'", counted)
+            for arm, counted in {"contact": self.treated, "control": self.control}.items()
+            if self._by_spend.any()
+        ]
 
     def _read_arm(self, engine: Engine, offers: str) -> tuple[ArmOutcomes, Floats]:
         """With the sales that were predicted in each stratum."""
@@ -35,6 +43,24 @@ class CampaignArms:
             totals[:, self._places[product, channel]] = [float(count or 0) for count in counts]
         arm = ArmOutcomes.of_counts(totals[0], totals[1])
         return replace(arm, shared=self._shared_deviations(engine, offers, arm.means)), totals[2]
+
+    def _read_units(self, engine: Engine, offers: str, counted: ArmOutcomes) -> ArmOutcomes:
+        """What the margin was earned on, where that is spend for some product."""
+        sums = np.zeros((2, len(self.strata)))
+        query = f"""SELECT product, channel, SUM(units) AS total, SUM(units * units) AS squares
+            FROM ({offers}) AS o GROUP BY product, channel"""
+        for product, channel, *amounts in engine.rows(query):
+            sums[:, self._places[product, channel]] = amounts
+        means = sums[0] / np.maximum(counted.rows, 1)
+        pairs = f"""SELECT a.product AS p1, a.channel AS c1, b.product AS p2, b.channel AS c2, COUNT(*) AS pairs,
+                SUM(a.units) AS sum1, SUM(b.units) AS sum2, SUM(a.units * b.units) AS crossed
+            FROM ({offers}) AS a JOIN ({offers}) AS b ON a.unit = b.unit
+            WHERE a.customer <> b.customer OR a.product <> b.product GROUP BY 1, 2, 3, 4"""
+        shared = np.zeros((len(means), len(means)))
+        for product, channel, other_product, other_channel, count, total, other_total, crossed in engine.rows(pairs):
+            one, other = self._places[product, channel], self._places[other_product, other_channel]
+            shared[one, other] = crossed - means[one] * other_total - means[other] * (total - count * means[one])
+        return ArmOutcomes(counted.rows, counted.responses, means, np.maximum(sums[1] - sums[0] * means, 0), shared)
 
     def _shared_deviations(self, engine: Engine, offers: str, rates: Floats) -> Floats:
         """Whoever buys one offer is likelier to buy another, so their offers say less than as many strangers' would."""
@@ -87,7 +113,8 @@ class CampaignArms:
             return figures
         is_measured = chosen & np.isin(self._products, self._products[weights > 0])
         cost = float((self.treated.rows * self._costs) @ is_measured)
-        profit, least, best = (earned - cost for earned in self._extra(weights * self._margins))
+        earnings = self._extra(weights * self._margins, in_units=bool(self._by_spend @ weights))
+        profit, least, best = (earned - cost for earned in earnings)
         return figures | ArmComparison(
             incremental_profit=profit, incremental_profit_low=least, incremental_profit_high=best
         )
@@ -99,9 +126,12 @@ class CampaignArms:
         scales = np.bincount(self._products, offers) / np.maximum(np.bincount(self._products, compared), 1)
         return compared * scales[self._products]
 
-    def _extra(self, weights: Floats) -> list[float]:
+    def _extra(self, weights: Floats, in_units: bool = False) -> list[float]:
         """The sum of the strata's uplifts, each times its weight; and the ends of its interval."""
         if not weights.sum():
             return [0.0, 0.0, 0.0]
-        difference = stratified_rates(self.treated, self.control, weights)
+        if in_units:
+            difference = stratified_means(self._units[0], self._units[1], weights)
+        else:
+            difference = stratified_rates(self.treated, self.control, weights)
         return [difference[end] * float(weights.sum()) for end in ("uplift", "uplift_low", "uplift_high")]

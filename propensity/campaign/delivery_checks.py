@@ -35,9 +35,9 @@ def check_delivery(warehouse: Warehouse, offers: str, record: CampaignRecord, na
         return Delivery(warnings=[f'It is not known who was contacted about "{name}". {error}'])
     if not logs:
         return Delivery()
-    closes = record.day + terms.response_days
+    closes = terms.last_day(record.day)
     window = f"day >= {record.day} AND day <= {max(closes, record.day + SENDING_DAYS)}"
-    keys = codes.keys_of(terms.codes)
+    keys = codes.keys_of(terms.contact_codes(name))
     contacts = dict.fromkeys(
         f"SELECT customer, day FROM {log.relation} WHERE {log.about(keys)} AND {window}" for log in logs
     )

@@ -15,7 +15,10 @@ NOT_SENT = "not seen to be sent"
 
 
 class ArmComparison(TypedDict, total=False):
-    """A group against its controls. Where either is empty, `uplift` is none and what follows from it is left out."""
+    """A group against its controls. Where either is empty, `uplift` is none and what follows from it is left out.
+
+    A response is a purchase under either goal, so for a lapse the rates are of staying, and more is always better.
+    """
 
     rows: int
     responses: int
@@ -36,6 +39,7 @@ class ArmComparison(TypedDict, total=False):
     incremental_profit: float
     incremental_profit_low: float
     incremental_profit_high: float
+    save_rate: float  # for one lapse product: of those who would have lapsed, the share that was kept
     conclusion: str
 
 

@@ -20,7 +20,7 @@ Z_POWER = 0.8416212335729143  # 80%
 SalesRange = Callable[[float, float], tuple[float, float] | None]
 
 
-def outlook(planner: Planner, allocation: Allocation, sums: Sums, sales_ranges: Sequence[SalesRange]) -> Outlook:
+def outlook(planner: Planner, allocation: Allocation, sums: Sums, sales_ranges: Sequence[SalesRange | None]) -> Outlook:
     contacts = sent(sums.offers)
     channels = [str(name or "") for name in planner.matrices.channels]
 
@@ -30,6 +30,8 @@ def outlook(planner: Planner, allocation: Allocation, sums: Sums, sales_ranges: 
         cost = float((contacts * planner.costs)[cells].sum())
         sales = sent(sums.gains).sum(axis=1, where=is_included)
         ranges = _ranges(sales_ranges, sales, contacts.sum(axis=1, where=is_included))
+        revenues = (sent(sums.values) + contacts * planner.costs).sum(axis=1, where=is_included)
+        margins = np.divide(revenues, sales, out=np.zeros(len(sales)), where=sales != 0)  # on an average sale
         return Totals(
             contacts=int(contacts[cells].sum()),
             expected_sales=float(sent(sums.gains)[cells].sum()),
@@ -37,7 +39,7 @@ def outlook(planner: Planner, allocation: Allocation, sums: Sums, sales_ranges: 
             expected_profit=float(sent(sums.values)[cells].sum()),
             # Products' levels tend to move together, so their ranges are added.
             sales_range=None if ranges is None else ranges.sum(axis=0).tolist(),
-            profit_range=None if ranges is None else (planner.margins @ ranges - cost).tolist(),
+            profit_range=None if ranges is None else (margins @ ranges - cost).tolist(),
         )
 
     products = {}
@@ -73,11 +75,18 @@ def outlook(planner: Planner, allocation: Allocation, sums: Sums, sales_ranges: 
     )
 
 
-def _ranges(sales_ranges: Sequence[SalesRange], sales: Floats, contacts: NDArray[np.int64]) -> Floats | None:
+def _ranges(sales_ranges: Sequence[SalesRange | None], sales: Floats, contacts: NDArray[np.int64]) -> Floats | None:
     """By product, the low and the high. None if a product with sales has none."""
     products = zip(sales_ranges, sales, contacts, strict=True)
-    ranges = [around(expected, count) if expected else (0, 0) for around, expected, count in products]
-    return None if None in ranges else np.array(ranges, float)
+    ranges = []
+    for around, expected, count in products:
+        if not expected:
+            ranges.append((0.0, 0.0))
+        elif around and (bounds := around(expected, count)):
+            ranges.append(bounds)
+        else:
+            return None
+    return np.array(ranges, float)
 
 
 def _detectable(customers: NDArray[np.int64], offers: NDArray[np.int64], probabilities: Floats) -> float | None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from propensity.audience.draws import draw_digits, drawn_below, scaled
 from propensity.campaign.allocation import Allocation, allocate
-from propensity.campaign.offers import OfferMatrices, OfferMatrix
+from propensity.campaign.offers import OfferMatrices, OfferMatrix, in_margin_units
 from propensity.campaign.partitions import PartitionedProblem
 from propensity.campaign.problem import NOTHING, Choices, Limit, Problem
 from propensity.engines.base import Engine
@@ -164,7 +164,7 @@ class Planner:
 
     def problem(self, limits: list[Limit], part: int) -> Problem:
         load = partial(self.matrices.parts.load, part)
-        gains = load("uplifts" if self.matrices.has_uplifts else "probabilities")
+        gains = in_margin_units(self.matrices.load_gains(part), self.matrices.load_spends(part))
         households = load("households") if self.spec.one_per else None
         counted = load("arms") == CONTACT
         return Problem(gains, load("open"), self.margins, self.costs, load("slots"), counted, limits, households)

@@ -39,6 +39,11 @@ def read_out(warehouse: Warehouse, campaign: StoredCampaign, buyers: Buyers) -> 
     if not buyers.by_product:
         return figures
 
+    figures.warnings += [
+        f'What was spent on "{name}" is not known, so its profit takes each buyer\'s expected spend.'
+        for name in buyers.by_product
+        if record.products[name].is_valued_by_spend and name not in buyers.spending
+    ]
     outcomes = _keep_outcomes(engine, offers, buyers)
     arms = CampaignArms(engine, outcomes, record)
     products = figures.products = {name: _product(engine, outcomes, arms, record, name) for name in buyers.by_product}
@@ -63,26 +68,35 @@ def read_out(warehouse: Warehouse, campaign: StoredCampaign, buyers: Buyers) -> 
 
 
 def _keep_outcomes(engine: Engine, offers: str, buyers: Buyers) -> str:
-    """A relation of the offers whose outcome is known, with `bought`."""
-    sales = " UNION ALL ".join(
-        f"SELECT customer, {sql.literal(name)} AS product FROM ({query}) AS b"
-        for name, query in buyers.by_product.items()
-    )
+    """A relation of the offers whose outcome is known, with `bought`, and `units`: what the margin was earned on."""
+    queries = []
+    for name, query in buyers.by_product.items():
+        spend, join = "CAST(NULL AS DOUBLE)", ""
+        if name in buyers.spending:
+            spend, join = "m.spend", f"JOIN ({buyers.spending[name]}) AS m ON b.customer = m.customer"
+        queries.append(
+            f"SELECT b.customer, {sql.literal(name)} AS product, {spend} AS spend FROM ({query}) AS b {join}"
+        )
+    units = "CASE WHEN s.customer IS NULL THEN 0 ELSE COALESCE(s.spend, o.expected_spend, 1) END"
     return engine.keep(
         "outcomes",
-        f"""SELECT o.*, s.customer IS NOT NULL AS bought FROM {offers} AS o
-        LEFT JOIN ({sales}) AS s ON o.customer = s.customer AND o.product = s.product
+        f"""SELECT o.*, s.customer IS NOT NULL AS bought, {units} AS units FROM {offers} AS o
+        LEFT JOIN ({" UNION ALL ".join(queries)}) AS s ON o.customer = s.customer AND o.product = s.product
         WHERE {sql.among("o.product", buyers.by_product)}""",
     )
 
 
 def _product(engine: Engine, outcomes: str, arms: CampaignArms, record: CampaignRecord, name: str) -> ProductFigures:
-    return {
+    figures: ProductFigures = {
         **arms.compare([name]),
         "promised_recall": record.products[name].promised_recall,
         **_recall(engine, outcomes, record, name),
         "channels": {channel: arms.compare([name], channel) for channel in arms.channels([name])},
     }
+    uplift, stayed = figures["uplift"], figures["control_rate"]
+    if record.products[name].is_lapse and uplift is not None and stayed is not None and stayed < 1:
+        figures["save_rate"] = uplift / (1 - stayed)
+    return figures
 
 
 def _mark_unsent(*comparisons: ArmComparison) -> None:
@@ -107,7 +121,7 @@ def _recall(engine: Engine, outcomes: str, record: CampaignRecord, name: str) ->
     rows = engine.fetch(
         f"""SELECT inside_cutoff, draw_probability, inclusion_probability > {record.explore_share + 1e-9} AS listed,
             COUNT(*) AS sales
-        FROM {outcomes} WHERE arm = 'explore' AND bought AND product = {sql.literal(name)}
+        FROM {outcomes} WHERE arm = 'explore' AND {"NOT " * record.products[name].is_lapse}bought AND product = {sql.literal(name)}
         GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
     )
     sales = int(rows["sales"].to_numpy().sum())

@@ -103,4 +103,6 @@ def _describe(offer: dict[str, Any]) -> str:
     channel = f" by {offer['channel']}" if offer["channel"] else ""
     reasons = f" Reasons: {offer['reasons']}." if offer["reasons"] else ""
     figures = f"probability {offer['probability']:.3g}, expected value {offer['expected_value']:.3g}"
+    if offer.get("expected_spend") is not None:
+        figures += f", expected spend {offer['expected_spend']:,.2f}"
     return f"{offer['product']}{channel}: {figures}.{reasons}"

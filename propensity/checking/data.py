@@ -100,4 +100,6 @@ def check_training_rows(warehouse: Warehouse, findings: CheckFindings, name: str
             findings.add("warning", name, str(error))
             return
     labelled_rows, responses = (sum(split[key] for split in splits.values()) for key in ("rows", "positives"))
-    findings.add("ok", name, f"{name}: {labelled_rows:,} labelled rows, {responses:,} of them responses.")
+    findings.add(
+        "ok", name, f"{name}: {labelled_rows:,} labelled rows, {responses:,} of them {product.words.responses}."
+    )

@@ -1,31 +1,32 @@
 """From the logs to labelled rows, with every contact and purchase counted under one heading."""
 
 from dataclasses import dataclass, replace
-from datetime import date
-
-from dateutil.relativedelta import relativedelta
 
 from propensity.audience.conditions import evaluate_rules
+from propensity.audience.log_gaps import last_day_before_gap, purchase_gaps
 from propensity.audience.population import CustomerBase
-from propensity.audience.sales import keep_sales, owns, repeat_share
+from propensity.audience.sales import keep_sales, makes_active, owns, repeat_share
 from propensity.dataset.from_ledger import experiment_log
-from propensity.dataset.windows import Windows, contact_rows, keep_credited, keep_first_contacts
+from propensity.dataset.windows import Windows, contact_rows, keep_credited, keep_first_contacts, regular_days
 from propensity.engines.base import Engine
 from propensity.engines.expressions import Expression
 from propensity.specs.errors import InputError, listing
 from propensity.specs.product import NEVER, Product
 from propensity.warehouse.feature_source import Spine
-from propensity.warehouse.logs import DAY, Log, day_date, day_number
+from propensity.warehouse.logs import DAY, Log, day_number
 from propensity.warehouse.warehouse import Warehouse, product_keys
 
-CONTACT_RESPONSE_DAYS, MONTHLY_RESPONSE_DAYS = 14, 30
+CONTACT_RESPONSE_DAYS, MONTHLY_RESPONSE_DAYS, LAPSE_DAYS = 14, 30, 60
+# A month has room for only one longer window.
+HALF_A_MONTH = 15
 
 
 @dataclass(frozen=True)
 class Labels:
     """A product's labelled rows, and what became of every contact and purchase."""
 
-    # customer, day, channel, label, closes (its window's last day) and within (tells one customer's rows apart)
+    # customer, day, channel, label, closes (its window's last day) and within (tells one customer's rows apart).
+    # For a product that is valued by spend, `spend` too, which is null where nothing was bought.
     relation: str
     reconciliation: dict[str, dict[str, int]]
     repeat_share: float
@@ -33,6 +34,8 @@ class Labels:
 
 
 def response_days(product: Product) -> int:
+    if product.goal == "lapse":
+        return product.response_days or LAPSE_DAYS
     return product.response_days or (
         CONTACT_RESPONSE_DAYS if product.contacts or product.objective == "uplift" else MONTHLY_RESPONSE_DAYS
     )
@@ -40,8 +43,9 @@ def response_days(product: Product) -> int:
 
 def complete_through(warehouse: Warehouse, product: Product) -> int:
     assert product.purchases is not None
-    stated = product.purchases.complete_through
-    return day_number(stated) if stated else warehouse.log(product.purchases).last_whole_day
+    log, stated = warehouse.log(product.purchases), product.purchases.complete_through
+    through = day_number(stated) if stated else log.last_whole_day
+    return last_day_before_gap(log, product.purchases, through) if product.goal == "lapse" else through
 
 
 def days_of(engine: Engine, relation: str) -> list[int]:
@@ -78,7 +82,7 @@ def label_rows(
     )
     if product.objective == "uplift":
         contacts = experiment_log(warehouse, name)
-    first_day = purchases.first_day
+    is_lapse, whole_log = product.goal == "lapse", purchases
     if before is not None:
         purchases = _earlier(purchases, before)
         contacts = contacts and _earlier(contacts, before)
@@ -86,22 +90,29 @@ def label_rows(
     if contacts:
         if product.objective != "uplift":  # controls have no campaign to name, so there every purchase counts
             _check_campaigns(contacts, purchases, warehouse.layout.where(name))
-        windows = Windows.after(contacts, purchases, days)
+        windows = Windows.whole_days(days) if is_lapse else Windows.after(contacts, purchases, days)
         funnel = _Funnel(engine, contact_rows(contacts, keys, windows, days))
         funnel.lost = _others(contacts, funnel.rows)
     else:
-        windows = Windows.monthly(days)
-        population = customers.on_days(product, _month_starts(first_day, through - days + 1), scoring=False)
+        windows = Windows.whole_days(days)
+        row_days = regular_days(whole_log.first_day, through - days + 1, days)
+        population = customers.on_days(product, row_days, scoring=False)
         selects = f"customer, CAST(day AS BIGINT) * {DAY} AS t, day, CAST(NULL AS VARCHAR) AS channel"
         funnel = _Funnel(engine, f"SELECT {selects} FROM ({population}) AS p")
     sales = keep_sales(purchases, keys, windows.timed)
 
     if windows.differ:
         funnel.narrow("sent after its last day", f"SELECT * FROM {funnel.relation} WHERE last_day >= 0")
-    funnel.narrow(
-        "to an owner",
-        f"SELECT s.* FROM {funnel.relation} AS s ANTI JOIN {sales} AS p ON {owns(product, windows.opens)}",
-    )
+    if is_lapse:
+        is_active = makes_active(product, windows.opens)
+        funnel.narrow("not active", f"SELECT s.* FROM {funnel.relation} AS s SEMI JOIN {sales} AS p ON {is_active}")
+        if gaps := purchase_gaps(whole_log, product.purchases, through):
+            spoilt = ", ".join(map(str, {gap - earlier for gap in gaps for earlier in range(days)}))
+            is_whole = f"day NOT IN ({spoilt}) OR day + {windows.last_day} > {through}"
+            funnel.narrow("a gap in the purchase log", f"SELECT * FROM {funnel.relation} WHERE {is_whole}")
+    else:
+        is_owner = owns(product, windows.opens)
+        funnel.narrow("to an owner", f"SELECT s.* FROM {funnel.relation} AS s ANTI JOIN {sales} AS p ON {is_owner}")
     if contacts:
         funnel.move("a reminder inside an open window", keep_first_contacts(engine, funnel.relation, windows))
         if windows.by_campaign:
@@ -122,14 +133,15 @@ def label_rows(
         funnel.narrow("not eligible", f"SELECT {windows.columns} FROM {judged} WHERE ok")
         engine.drop(judged)
 
-    labelled, responded, outcomes = _match_sales(engine, funnel.relation, sales, windows)
+    spending = _spending(funnel.relation, purchases, keys, windows) if product.is_valued_by_spend else None
+    labelled, bought, outcomes = _match_sales(engine, funnel.relation, sales, windows, is_lapse, spending)
     lines = engine.count(f"{purchases.relation} WHERE {purchases.about(keys)}")
+    by_outcome = {"a row with a response": bought, "a row with no response": funnel.rows - bought}
+    if is_lapse:
+        by_outcome = {"a row that lapsed": funnel.rows - bought, "a row that bought again": bought}
+    regular_rows = "customer months" if days > HALF_A_MONTH else "customer periods"
     reconciliation = {
-        "contacts" if contacts else "customer months": {
-            **funnel.lost,
-            "a row with a response": responded,
-            "a row with no response": funnel.rows - responded,
-        },
+        "contacts" if contacts else regular_rows: funnel.lost | by_outcome,
         "purchases": {**_others(purchases, lines), "a refund": lines - sum(outcomes.values()), **outcomes},
     }
     repeats = repeat_share(purchases, sales)
@@ -137,8 +149,24 @@ def label_rows(
     return Labels(labelled, reconciliation, repeats, through)
 
 
-def _match_sales(engine: Engine, rows: str, sales: str, windows: Windows) -> tuple[str, int, dict[str, int]]:
-    """The labelled rows, how many of them are responses, and what became of the sales."""
+def _spending(rows: str, purchases: Log, keys: list[str], windows: Windows) -> str:
+    """A query of what was spent in each row's window, less what was refunded in it."""
+    columns = "customer, amount, " + ("moment" if windows.timed else f"CAST(day AS BIGINT) * {DAY}") + " AS t"
+    belongs = windows.holds_sale
+    if windows.by_campaign:
+        columns += ", campaign"
+        belongs += " AND COALESCE(p.campaign, s.campaign) = s.campaign"
+    lines = f"SELECT {columns} FROM {purchases.relation} WHERE {purchases.about(keys)}"
+    series = ", ".join(f"s.{column}" for column in windows.series)
+    # Rounded, so that the order in which an engine adds them up cannot show.
+    return f"""SELECT {series}, s.t, ROUND(SUM(p.amount), 6) AS spend
+        FROM {rows} AS s JOIN ({lines}) AS p ON {belongs} GROUP BY {series}, s.t"""
+
+
+def _match_sales(
+    engine: Engine, rows: str, sales: str, windows: Windows, is_lapse: bool, spending: str | None
+) -> tuple[str, int, dict[str, int]]:
+    """The labelled rows, how many of them have a purchase, and what became of the sales."""
     conditions = {"outside every row's window": windows.holds_sale}
     belongs = windows.holds_sale
     within = "CAST(s.day AS BIGINT)"
@@ -151,19 +179,21 @@ def _match_sales(engine: Engine, rows: str, sales: str, windows: Windows) -> tup
         "responses",
         f"SELECT {series}, s.t, MIN(p.t) AS bought FROM {rows} AS s JOIN {sales} AS p ON {stands} GROUP BY {series}, s.t",
     )
-    labelled = engine.keep(
-        "labelled",
-        f"""SELECT s.customer, s.day, s.channel, r.t IS NOT NULL AS label, {within} AS within,
-            s.day + {windows.last_day} AS closes
-        FROM {rows} AS s LEFT JOIN {responses} AS r ON {windows.same_series("r")} AND s.t = r.t""",
-    )
+    selects = f"s.customer, s.day, s.channel, r.t IS {'NULL' if is_lapse else 'NOT NULL'} AS label, {within} AS within"
+    selects += f", s.day + {windows.last_day} AS closes"
+    joins = f"LEFT JOIN {responses} AS r ON {windows.same_series('r')} AND s.t = r.t"
+    if spending:
+        selects += ", CASE WHEN r.t IS NOT NULL THEN m.spend END AS spend"
+        joins += f" LEFT JOIN ({spending}) AS m ON {windows.same_series('m')} AND s.t = m.t"
+    labelled = engine.keep("labelled", f"SELECT {selects} FROM {rows} AS s {joins}")
     outcomes = {}
     left = engine.count(sales)
     for heading, condition in conditions.items():
         outcomes[heading] = left - engine.count(f"{sales} AS p SEMI JOIN {rows} AS s ON {condition}")
         left -= outcomes[heading]
     credited = engine.count(f"(SELECT DISTINCT {series}, bought FROM {responses} AS s) AS firsts")
-    outcomes |= {"a further purchase in the same window": left - credited, "credited as a response": credited}
+    outcomes["a further purchase in the same window"] = left - credited
+    outcomes["the first in a window" if is_lapse else "credited as a response"] = credited
     responded = engine.count(responses)
     engine.drop(responses)
     return labelled, responded, outcomes
@@ -193,13 +223,3 @@ def _earlier(log: Log, before: int) -> Log:
 
 def _others(log: Log, about_product: int) -> dict[str, int]:
     return {"no customer id": log.rows_without_id, "another product": log.rows - log.rows_without_id - about_product}
-
-
-def _month_starts(first: int, last: int) -> list[int]:
-    """From the first whole month of the log: before it, nobody could be seen to buy."""
-    start: date = day_date(first - 1) + relativedelta(months=1, day=1)
-    starts = []
-    while day_number(start) <= last:
-        starts.append(day_number(start))
-        start += relativedelta(months=1)
-    return starts

@@ -5,10 +5,14 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from dateutil.relativedelta import relativedelta
 
 from propensity.engines.base import Engine
 from propensity.specs.product import LONGEST_WINDOW
-from propensity.warehouse.logs import DAY, Log
+from propensity.warehouse.logs import DAY, Log, day_date, day_number
+
+# Rows that are closer together than this have nearly the same features, and only cost time.
+FEWEST_DAYS_APART = 7
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,8 @@ class Windows:
     by_campaign: bool = False  # the rows have `campaign`, and only one campaign's windows exclude each other
 
     @classmethod
-    def monthly(cls, days: int) -> "Windows":
+    def whole_days(cls, days: int) -> "Windows":
+        """From the start of the row's day."""
         return cls(False, "s.t", str(days * DAY - 1), str(days - 1))
 
     @classmethod
@@ -57,6 +62,20 @@ class Windows:
 
     def same_series(self, other: str) -> str:
         return " AND ".join(f"s.{column} = {other}.{column}" for column in self.series)
+
+
+def regular_days(first: int, last: int, window_days: int) -> list[int]:
+    """The days of rows that no contact opens: the first of each month, and later ones whose windows fit in it.
+
+    They start with the first whole month from `first` on: before it, nobody could be seen to buy.
+    """
+    month = day_date(first - 1) + relativedelta(months=1, day=1)
+    days: list[int] = []
+    while (start := day_number(month)) <= last:
+        month += relativedelta(months=1)
+        latest = max(day_number(month) - window_days, start)
+        days += range(start, min(latest, last) + 1, max(window_days, FEWEST_DAYS_APART))
+    return days
 
 
 def contact_rows(contacts: Log, keys: list[str], windows: Windows, days: int) -> str:

@@ -14,7 +14,7 @@ from propensity.model.naming import FeatureNames
 from propensity.specs.channels import channel_key
 from propensity.specs.company import Company
 from propensity.specs.errors import InputError, listing
-from propensity.specs.product import Cutoff, Meaning, Product
+from propensity.specs.product import UNKNOWN_GAIN, Cutoff, Meaning, Product
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class CutModel:
     thresholds: Floats  # for each offered channel, when customers are scored in all of them
     own_thresholds: Floats  # for each channel position, when rows come with a channel
     names: FeatureNames
+    is_valued_by_spend: bool = False
+
+    def cut_scores(self, gains: Floats, spends: Floats | None) -> Floats:
+        """What the thresholds are for. Whether a contact pays depends on the customer's spend too."""
+        return gains * spends if spends is not None and self.rule.profit else gains
 
     @property
     def origins(self) -> dict[str, tuple[str, str]]:
@@ -65,6 +70,13 @@ def make_cut_model(
     """`curve` stands in for the model's own, to try the rule on another model's scores."""
     if model.predicts_uplift != (product.objective == "uplift"):
         raise InputError(f'"{name}" has another `objective:` than its model. Run `propensity build {name}` first.')
+    if model.goal != product.goal:
+        raise InputError(f'"{name}" has another `goal:` than its model. Run `propensity build {name}` first.')
+    if product.is_valued_by_spend and not model.spend:
+        raise InputError(
+            f'"{name}" has `share_of_spend`, and version {version} has not learnt what customers spend. Run '
+            f"`propensity build {name}` first."
+        )
     rule, where, slots = product.cutoff, f"products/{name}.yaml", len(model.calibration.curves)
     treated = [model.channels[at] for at in model.treated_positions]
     # A model that knows no channels serves each of the company's. A table needs no channel where no rule tells them apart.
@@ -98,9 +110,12 @@ def make_cut_model(
         product.score_meaning,
         usual,
         names=FeatureNames.of(name, product, company),
+        is_valued_by_spend=product.is_valued_by_spend,
     )
     if rule.profit:
-        if product.margin is None:
+        if product.has_unknown_gain:
+            raise InputError(f"{where}: has a profit cutoff, but its model {UNKNOWN_GAIN}")
+        if product.score_worth is None:
             raise InputError(f"{where}: a profit cutoff needs the profit on one sale. Add a line such as `margin: 12`.")
         # A channel that the company does not use needs no cost.
         free = 0 if model.predicts_uplift else None
@@ -110,7 +125,7 @@ def make_cut_model(
             )
             for channel in channels
         ]
-        thresholds = np.array(costs) / product.margin
+        thresholds = np.array(costs) / product.score_worth
         by_position = np.full(slots, thresholds.max())  # a channel that is not offered gets the strictest
         np.minimum.at(by_position, positions, thresholds)
         return cut_model(None, thresholds, by_position)

@@ -28,6 +28,9 @@ class HeldOut:
     probabilities: Floats
     # By which two versions find the customers that both held out. They mean nothing without the workspace's secret.
     tokens: Floats | None = None
+    # For a product that is valued by spend.
+    spends: Floats | None = None  # NaN where nothing was bought
+    expected_spends: Floats | None = None
 
     def take(self, rows: NDArray[Any]) -> Self:
         return replace(self, **{name: values[rows] for name, values in self.arrays().items()})

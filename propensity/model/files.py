@@ -18,6 +18,7 @@ from propensity.model.evidence import Evidence, HeldOut
 from propensity.model.features import Feature
 from propensity.model.model import Model
 from propensity.model.population import Population
+from propensity.model.spend import SpendModel
 from propensity.specs.errors import InputError
 from propensity.store.record import StoredRecord
 from propensity.tables.atomic import to_json
@@ -50,6 +51,7 @@ def save(folder: Path, model: Model, evidence: Evidence) -> None:
             "knows_blank_channel",
             "origins",
             "coverage",
+            "goal",
         )
     }
     contents = {
@@ -61,6 +63,7 @@ def save(folder: Path, model: Model, evidence: Evidence) -> None:
             channel=model.channel_curve,
             movement=model.movement,
             population=model.population,
+            spend=model.spend,
         ),
         "evidence.json": to_json(evidence.record.to_dict()).encode(),
         "evidence.npz": _pack(held_out=evidence.held_out, cutoff=evidence.cutoff_curve),
@@ -83,6 +86,7 @@ def load_model(folder: Path) -> Model:
         CutoffCurve(**arrays["channel"]),
         movement=Movement(**_plain(arrays.get("movement", {}))),
         population=Population(**_plain(arrays["population"])) if "population" in arrays else None,
+        spend=SpendModel.from_arrays(**arrays["spend"]) if "spend" in arrays else None,
         bin_shares=_bin_shares(folder),
         **settings,
     )

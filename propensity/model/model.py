@@ -14,6 +14,8 @@ from propensity.model.calibration import Calibration
 from propensity.model.ensemble import Ensemble, TermGroup
 from propensity.model.features import Bins, Feature, spans
 from propensity.model.population import Population
+from propensity.model.spend import SpendModel
+from propensity.specs.product import Goal
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,18 @@ class Model:
     population: Population | None = None  # None in the versions of the first release
     # By feature, the share of customers in each bin, as in `Profile`. Only a model that was loaded has them.
     bin_shares: dict[str, list[float]] = field(default_factory=dict)
+    goal: Goal = "buy"  # what the probability is of
+    spend: SpendModel | None = None  # for a product that was valued by spend when it was built
+
+    @property
+    def uplift_sign(self) -> int:
+        """A contact is meant to raise the chance of buying, and to lower that of lapsing."""
+        return -1 if self.goal == "lapse" else 1
+
+    @property
+    def ranking_features(self) -> list[Feature]:
+        """Those that the probability depends on. The others, which come last, tell only the spend."""
+        return self.features[: len(self.features) - (self.spend.features_added if self.spend else 0)]
 
     @property
     def candidates(self) -> int:
@@ -109,7 +123,9 @@ class Model:
         """What customers are ranked by, probabilities or uplifts: a row for each channel position."""
         slots = np.arange(len(self.calibration.curves), dtype=np.int32)[:, None].repeat(bins.shape[1], axis=1)
         probabilities = self.probabilities(np.array(bins, order="C"), slots)
-        return probabilities - probabilities[self.control_positions] if self.predicts_uplift else probabilities
+        if not self.predicts_uplift:
+            return probabilities
+        return self.uplift_sign * (probabilities - probabilities[self.control_positions])
 
     def typical(self, gains: Floats) -> Floats:
         """Each customer's mean over the channels that training saw."""

@@ -31,8 +31,9 @@ def reasons_in(cut_model: CutModel, table: pa.Table, days: Any, channels: NDArra
         contributions = (treated * (1 - treated))[:, None] * contributions - (control * (1 - control))[
             :, None
         ] * model.contributions(bins)
+        contributions *= model.uplift_sign
     # The channel is our choice, not something about the customer.
-    usable = [at for at, feature in enumerate(model.features) if feature.name != model.channel]
+    usable = [at for at, feature in enumerate(model.ranking_features) if feature.name != model.channel]
     if not usable or not len(table):
         return pa.repeat(pa.scalar("", pa.string()), len(table))
     contributions, rows = contributions[:, usable], np.arange(len(table))

@@ -109,6 +109,27 @@ class ChannelUplift(StoredRecord):
     advantage: Estimate  # the first ranking's area less the second's
 
 
+class SpendQuality(StoredRecord):
+    """The expected spend against the real one, on the rows of one held-out split that had a purchase."""
+
+    rows: int
+    predicted: float  # the mean
+    actual: float
+    error: float  # the mean absolute error
+    error_of_average: float  # of expecting the training rows' average from everyone
+    rank_correlation: float | None  # Spearman's; None if either is the same for everyone
+    predicted_by_group: list[float]  # in groups of equal size, from the highest expected spend down
+    actual_by_group: list[float]
+
+
+class SpendFindings(StoredRecord):
+    """What training found out about the spend of those who buy."""
+
+    rows: int  # that it learnt from
+    importance: dict[str, float]  # by feature: its share of the gain; empty if everyone gets the average
+    held_out: dict[str, SpendQuality]  # by split
+
+
 class Findings(StoredRecord):
     """What training found out about the data and the model. metrics.json repeats all of it."""
 
@@ -136,6 +157,16 @@ class Findings(StoredRecord):
     explanations: list[Explanation]  # most important first
     audience_drift: Drift | None  # from all eligible customers to those contacted; None for a table
     uplift: dict[str, ChannelUplift] = {}  # by treated channel; absent unless the objective is uplift
+    spend: SpendFindings | None = None  # absent unless the product is valued by spend
+
+    @property
+    def importance_shares(self) -> dict[str, float]:
+        """By feature: its share of what moves the score, or of what moves the spend if that is larger."""
+        total = sum(self.shap_importance.values()) or 1
+        shares = {name: importance / total for name, importance in self.shap_importance.items()}
+        for name, share in self.spend.importance.items() if self.spend else ():
+            shares[name] = max(shares.get(name, 0), share)
+        return shares
 
     @property
     def responders(self) -> int:

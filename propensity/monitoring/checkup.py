@@ -124,7 +124,7 @@ def _check_on_table(
 def _checkup(champion: WatchedChampion, customers: WatchedCustomers, live_rows: LiveRows | None) -> Checkup:
     moved = _drift(champion, customers) if len(customers.features) else None
     live = live_quality(live_rows.probabilities, live_rows.sample) if live_rows else None
-    verdict, reasons = judge(moved, live, champion.record.shap_importance)
+    verdict, reasons = judge(moved, live, champion.record.importance_shares, champion.product.words)
     return Checkup(champion, verdict, reasons, moved, live, customers, live_rows)
 
 

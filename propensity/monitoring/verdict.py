@@ -3,6 +3,7 @@
 from propensity.evaluation.limits import SHIFTED_PSI
 from propensity.model.profile import FeatureDrift
 from propensity.monitoring.figures import CustomerDrift, LiveQuality
+from propensity.specs.words import WORDS, Words
 
 FINE, NOT_CHECKED, RECALIBRATE, RETRAIN = "fine", "not checked", "recalibrate", "retrain"
 # A feature with a smaller share of the model's SHAP importance cannot spoil a list alone.
@@ -13,7 +14,9 @@ BROKEN_SHARE = 0.2
 FEWEST_CUSTOMERS = 300
 
 
-def judge(drift: CustomerDrift | None, live: LiveQuality | None, importance: dict[str, float]) -> tuple[str, list[str]]:
+def judge(
+    drift: CustomerDrift | None, live: LiveQuality | None, importance: dict[str, float], words: Words = WORDS["buy"]
+) -> tuple[str, list[str]]:
     """The verdict, and the reasons for it."""
     reasons = []
     if live and live.ranking_has_decayed:
@@ -26,11 +29,13 @@ def judge(drift: CustomerDrift | None, live: LiveQuality | None, importance: dic
         return RETRAIN, reasons
     if live and live.is_miscalibrated:
         reasons.append(
-            f"It still ranks well, but predicted {live.predicted_responses:,.0f} sales where there were {live.responses:,}."
+            f"It still ranks well, but predicted {live.predicted_responses:,.0f} {words.sales} where there "
+            f"were {live.responses:,}."
         )
     if drift and drift.recall_has_slipped:
         reasons.append(
-            f"Among today's customers its cutoff keeps about {drift.expected_recall:.0%} of sales, short of the promise."
+            f"Among today's customers its cutoff {words.keeps} about {drift.expected_recall:.0%} of {words.sales}, "
+            "short of the promise."
         )
     if reasons:
         return RECALIBRATE, reasons

@@ -9,7 +9,7 @@ from propensity.store.layout import Layout
 from propensity.store.models import Versions
 
 # These take effect at once, on the model that there is.
-NEEDS_NO_TRAINING = {"title", "channels", "cutoff", "margin", "cost", "expect_change"}
+NEEDS_NO_TRAINING = {"title", "channels", "cutoff", "margin", "save_rate", "cost", "expect_change"}
 
 
 class InputDigests:
@@ -27,6 +27,8 @@ class InputDigests:
         # For a product from a table, `eligible` is about the file that is scored.
         unused = {*NEEDS_NO_TRAINING, "table", "contacts", "purchases", *(["eligible"] if product.table else [])}
         settings = product.model_dump(exclude=unused, exclude_defaults=True)
+        if product.is_valued_by_spend:  # whatever the share
+            settings["margin"] = "share_of_spend"
         inputs = Inputs(
             spec=digest(settings, descriptions, company.customer_id, company.timezone),
             data=digest(contents, product.purchases and product.purchases.complete_through),

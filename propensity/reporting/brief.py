@@ -14,10 +14,10 @@ WEAKEST_DRIVER = 0.1
 _FAILED_CHECKS = {
     health.SIMPLE_RULE: "A simple rule would choose customers about as well as this model does.",
     health.OVERFIT: "The model does much better on the customers it learnt from than on others. This page counts only the others.",
-    health.OUT_OF_TIME: "The model did worse on the latest customers than on earlier ones, so who buys may be changing.",
+    health.OUT_OF_TIME: "The model did worse on the latest customers than on earlier ones, so who {words.buys} may be changing.",
     health.CALIBRATED: (
-        "When it was tried on past customers, it forecast too many sales or too few. Trust its order of customers "
-        "more than its number of sales."
+        "When it was tried on past customers, it forecast too many {words.sales} or too few. Trust its order of customers "
+        "more than its number of {words.sales}."
     ),
     health.POPULATION: "It learnt from customers who are unlike many of those it now chooses from.",
 }
@@ -64,11 +64,13 @@ def _whom(summary: Summary) -> list[str]:
         among = "customers in the data"
     elif summary.meaning == "like owners":
         among = "customers who do not own it"
+    elif summary.meaning == "lapses" and cutoff.date:
+        among = f"customers who were active on {cutoff.date}"
     elif cutoff.date:
         among = f"customers who could be offered it on {cutoff.date}"
     else:
         among = "customers in the latest period of the data"
-    who = "most like its owners" if summary.meaning == "like owners" else "most likely to buy"
+    who = "most like its owners" if summary.meaning == "like owners" else f"most likely to {summary.words.buy}"
     if summary.objective == "uplift":
         who = "most likely to be persuaded by a contact (they have the highest uplift)"
     sentences = [f"The {cutoff.contacts:,} who are {who}, of {cutoff.candidates:,} {among}."]
@@ -94,6 +96,8 @@ def _brings(summary: Summary, currency: str | None) -> list[str]:
     cutoff = summary.cutoff
     if not cutoff.contacts:
         return ["Nothing."]
+    if summary.meaning == "lapses":
+        return _saves(summary, currency)
     if cutoff.expected_extra_sales is not None:
         return [f"About {cutoff.expected_extra_sales:,.0f} sales that would not happen without the contact."]
     if cutoff.expected_sales is None:
@@ -103,15 +107,40 @@ def _brings(summary: Summary, currency: str | None) -> list[str]:
             f"About {cutoff.expected_sales:,.0f} of them would buy anyway.",
             "What a contact adds to that is not known, as there are no past contacts to learn from.",
         ]
-    sales = f"About {cutoff.expected_sales:,.0f} sales."
-    best = summary.most_profitable
+    sales = f"About {cutoff.expected_sales:,.0f} sales"
+    if profit := _profit(summary, currency):
+        return [f"{sales}, each earning {_margin(summary, currency)}.", *profit]
+    return [f"{sales}.", "Profit cannot be shown until both the margin on a sale and the price of a contact are given."]
+
+
+def _saves(summary: Summary, currency: str | None) -> list[str]:
+    cutoff = summary.cutoff
+    if cutoff.expected_extra_sales is not None:
+        return [f"About {cutoff.expected_extra_sales:,.0f} customers who would lapse without the contact."]
+    leavers = cutoff.expected_sales or 0
+    lapses = f"About {leavers:,.0f} of them are expected to lapse."
+    if summary.save_rate is None:
+        return [lapses, "How many of those a contact would keep is not known, until it is measured or assumed."]
+    saved = (
+        f"If a contact keeps {percent(summary.save_rate)} of those, as assumed, {leavers * summary.save_rate:,.0f} stay"
+    )
+    if profit := _profit(summary, currency):
+        return [lapses, f"{saved}, each earning {_margin(summary, currency)}.", *profit]
+    return [lapses, f"{saved}."]
+
+
+def _margin(summary: Summary, currency: str | None) -> str:
+    if summary.share_of_spend:
+        return f"{percent(summary.share_of_spend)} of what the customer spends"
+    return money(summary.margin, currency)
+
+
+def _profit(summary: Summary, currency: str | None) -> list[str]:
+    """Nothing without a margin and costs."""
+    cutoff, best = summary.cutoff, summary.most_profitable
     if cutoff.expected_profit is None or best is None or best.expected_profit is None:
-        return [sales, "Profit cannot be shown until both the margin on a sale and the price of a contact are given."]
-    earning = "" if summary.margin is None else f", each earning {money(summary.margin, currency)}"
-    sentences = [
-        f"About {cutoff.expected_sales:,.0f} sales{earning}.",
-        f"After the cost of the contacts, that leaves {money(cutoff.expected_profit, currency)}.",
-    ]
+        return []
+    sentences = [f"After the cost of the contacts, that leaves {money(cutoff.expected_profit, currency)}."]
     if best.expected_profit <= 0:
         sentences.append("No list pays for itself at these prices.")
     elif best.share == cutoff.share:
@@ -123,24 +152,27 @@ def _brings(summary: Summary, currency: str | None) -> list[str]:
 
 
 def _sureness(summary: Summary, currency: str | None) -> list[str]:
-    cutoff = summary.cutoff
+    cutoff, words = summary.cutoff, summary.words
     sentences = []
     for channel, uplift in summary.uplift.items():
         low, high = 1000 * uplift.average.low, 1000 * uplift.average.high
-        sentences.append(f"In the past, 1,000 contacts by {channel} added between {low:.0f} and {high:.0f} sales.")
+        verb, gain = ("kept", "customers") if summary.meaning == "lapses" else ("added", "sales")
+        sentences.append(f"In the past, 1,000 contacts by {channel} {verb} between {low:.0f} and {high:.0f} {gain}.")
     if summary.uplift:
         sentences.append("The figure for this list is the model's estimate, which only a control group can confirm.")
     if sales := cutoff.expected_sales_range:
         profit = ""
         if bounds := cutoff.expected_profit_range:
             profit = f", and a profit of {money(bounds[0], currency)} to {money(bounds[1], currency)}"
-        sentences.append(f"Nine times in ten, expect {sales[0]:,.0f} to {sales[1]:,.0f} sales{profit}.")
+        sentences.append(f"Nine times in ten, expect {sales[0]:,.0f} to {sales[1]:,.0f} {words.sales}{profit}.")
         if summary.periods > 1:
-            sentences.append(f"That allows for how much sales moved over {summary.periods} past periods.")
+            sentences.append(f"That allows for how much {words.sales} moved over {summary.periods} past periods.")
         else:
-            sentences.append("The data does not show how sales move over time, so that assumes a usual amount.")
+            sentences.append(
+                f"The data does not show how {words.sales} move over time, so that assumes a usual amount."
+            )
     if cutoff.recall_interval and summary.recall_is_verified:
-        what = "today's owners" if summary.meaning == "like owners" else "all buyers"
+        what = "today's owners" if summary.meaning == "like owners" else f"all {words.buyers}"
         low_share, high_share = map(percent, cutoff.recall_interval)
         sentences.append(
             f"Tried on customers whom the model had not seen, such a list found {low_share} to {high_share} of {what}."
@@ -174,7 +206,7 @@ def _contrast(feature: Explanation, summary: Summary) -> str:
         for at, end in ((known[0], "lowest"), (known[-1], "highest")):
             if " to " in groups[at]:
                 groups[at] = f"{end} ({groups[at]})"
-    verb = "own it" if summary.meaning == "like owners" else "bought"
+    verb = "own it" if summary.meaning == "like owners" else summary.words.bought
     return (
         f"{percent(feature.actual[best])} {verb} where it is {groups[best]}, "
         f"against {percent(feature.actual[worst])} where it is {groups[worst]}."
@@ -183,9 +215,17 @@ def _contrast(feature: Explanation, summary: Summary) -> str:
 
 def _worries(summary: Summary) -> list[str]:
     failed = [check.check for check in summary.health if check.passed is False]
-    worries = [worry for check, worry in _FAILED_CHECKS.items() if check in failed]
-    if health.RESPONDERS in failed:
-        worries.insert(0, f"There were only {summary.responders} buyers to learn from, so every figure is rough.")
+    words = summary.words
+    worries = [worry.format(words=words) for check, worry in _FAILED_CHECKS.items() if check in failed]
+    if health.RESPONDERS.format(words=words) in failed:
+        worries.insert(
+            0, f"There were only {summary.responders} {words.buyers} to learn from, so every figure is rough."
+        )
+    if summary.meaning == "lapses" and summary.objective == "response":
+        worries.append(
+            "Those who are likeliest to lapse need not be those whom a contact keeps. To learn that, hold back a "
+            "control group: some of the list, chosen at random, who are not contacted."
+        )
     if not summary.recall_is_verified:
         worries.append("It learnt mostly from its own earlier lists, so nobody knows how many buyers it misses.")
     if summary.oot is None:

@@ -7,7 +7,7 @@ from propensity.reporting.budget import budget_charts, budget_sentence
 from propensity.reporting.charts import Chart, bars
 from propensity.reporting.pages import read_summary, write_with_json
 from propensity.reporting.prospects import Prospects
-from propensity.reporting.verdict import money
+from propensity.reporting.verdict import money, percent
 from propensity.specs.errors import listing
 from propensity.store.campaign_record import CampaignRecord, Outlook
 from propensity.store.layout import Layout
@@ -47,8 +47,11 @@ def _plan_verdict(record: CampaignRecord, currency: str | None) -> str:
         gain += f" and {money(promised.expected_profit, currency)} profit"
         if promised.profit_range:
             gain += " (90% range {} to {})".format(*(money(end, currency) for end in promised.profit_range))
-    if not (prospects.bought_anyway or prospects.owned):
-        return f"{offers}: {gain} are expected{f', {cost}' if prospects.has_margins else ''}."
+    assumed = [
+        f'It assumes that "{name}" keeps {percent(rate)} of leavers.' for name, rate in prospects.save_rates.items()
+    ]
+    if not prospects.unpromising:
+        return " ".join([f"{offers}: {gain} are expected{f', {cost}' if prospects.has_margins else ''}.", *assumed])
     sentences = [f"{offers}, {cost}."]
     if prospects.owned:
         sentences.append(
@@ -60,9 +63,15 @@ def _plan_verdict(record: CampaignRecord, currency: str | None) -> str:
             f"anyway{_range(prospects.anyway.sales_range)}: with no contact log, only the control group can show what "
             "the campaign adds."
         )
+    for name in prospects.lapsing:
+        leavers = outlook.products[name]
+        sentences.append(
+            f"About {leavers.expected_sales:,.0f} of them are expected to lapse{_range(leavers.sales_range)}: only the "
+            "control group can show how many the contact keeps."
+        )
     if prospects.responding:
         sentences.append(f"From the other products, {gain} are expected.")
-    return " ".join(sentences)
+    return " ".join([*sentences, *assumed])
 
 
 def _range(bounds: tuple[float, float] | None) -> str:
@@ -82,7 +91,7 @@ def write_campaign_report(layout: Layout, record: CampaignRecord) -> Path:
         charts["compared"] = _against_simpler_plans(outlook, explore_profit)
     about_budget = None
     # Another budget may bring in a product that this plan leaves out, so every product's scores must promise sales.
-    if outlook.budget_curve and all(terms.score_means == "responds" for terms in record.products.values()):
+    if outlook.budget_curve and all(map(record.promises_gain, record.products)):
         charts |= budget_charts(outlook, prospects.sales_word, currency)
         about_budget = budget_sentence(outlook, prospects.sales_word, currency)
     gains = {name: outlook.optimised_value - value for name, value in outlook.baselines}

@@ -18,9 +18,12 @@ def _rounded(values: Any) -> list[float]:
 
 
 def depth_curve(
-    rows: HeldOut, ranking: Ranking, customers: int, margin: float | None, costs: Floats | None
+    rows: HeldOut, ranking: Ranking, customers: int, earnings: Floats | None, costs: Floats | None
 ) -> DepthCurve:
-    """Contacts and profit are for as many `customers` as the training data has. `costs` are by channel position."""
+    """Contacts and profit are for as many `customers` as the training data has. `costs` are by channel position.
+
+    `earnings` are what contacting each row would have brought.
+    """
     recalls = ranking.recall_at(DEPTHS)
     responders = len(np.unique(rows.customers[rows.labels]))
     low, high = zip(*(wilson(recall, responders) for recall in recalls), strict=True)
@@ -35,10 +38,10 @@ def depth_curve(
         lift=_rounded(recalls / DEPTHS),
         false_positive_rate=_rounded((DEPTHS - recalls * ranking.rate) / (1 - ranking.rate)),
     )
-    if margin is None or costs is None:
+    if earnings is None or costs is None:
         return curve
     # A row in a channel that is not offered would get no contact, so it neither costs nor earns.
-    earned = np.nan_to_num(rows.weights * (margin * rows.labels - costs[rows.channels]))
+    earned = np.nan_to_num(rows.weights * (earnings - costs[rows.channels]))
     if np.isnan(costs[rows.channels]).all():
         return curve
     total = np.append(0, np.cumsum(np.bincount(ranking.steps, earned))) / ranking.rows

@@ -4,6 +4,7 @@ from typing import Literal
 
 from propensity.model.record import Explanation, Findings, Provenance
 from propensity.specs.product import Meaning
+from propensity.specs.words import WORDS, Words
 from propensity.store.record import StoredRecord
 
 
@@ -115,6 +116,8 @@ class Performance(StoredRecord):
     empty_means: dict[str, str] = {}  # for a feature whose empty cells are not unknown: "never" or "none"
     channel: str | None = None  # the feature that holds the channel
     margin: float | None = None  # on one sale; None if the sales are no campaign's profit
+    share_of_spend: float | None = None  # in place of `margin`
+    save_rate: float | None = None
     customers: int  # in the training data
     meaning: Meaning = "responds"  # of a score
     periods: int = 0  # over which the level's movement was measured
@@ -128,6 +131,10 @@ class Performance(StoredRecord):
 # Keys are written from the last base to the first.
 class Figures(Provenance, Findings, Performance):
     """All that the report's conclusions are drawn from."""
+
+    @property
+    def words(self) -> Words:
+        return WORDS["lapse" if self.meaning == "lapses" else "buy"]
 
     @property
     def held_out(self) -> HeldOutFigures | None:

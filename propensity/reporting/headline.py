@@ -21,13 +21,23 @@ from propensity.warehouse.logs import day_date
 
 
 @dataclass(frozen=True)
+class Listed:
+    """Those of the latest customers who are on a list."""
+
+    share: float
+    gains: Floats  # by channel position and customer, with minus infinity where they would not be contacted
+    spends: Floats
+    is_top: bool = True  # they are those with the highest gains
+
+
+@dataclass(frozen=True)
 class Headline:
     """Shares come from the latest customers under the thresholds in use, and recall from the latest held-out rows."""
 
     cut_model: CutModel
     evidence: Evidence
     company: Company
-    margin: float | None
+    margin: float | None  # on a score of 1; or on each unit of spend with it
     costs: Floats | None  # by channel position; NaN where the channel is not offered
 
     def cutoff(self) -> CutoffFigures:
@@ -43,20 +53,20 @@ class Headline:
             thresholds=by_channel if cut_model.model.channel else {},
             candidates=self._population.count,
             date=str(day_date(day)) if day else None,
-            is_out_of_time=self._is_out_of_time,
+            is_out_of_time=self._is_out_of_time and not self._is_cut_by_value,
             contacts_by_channel=self._contacts_by_channel(),
             **self._at_cutoff.to_dict(),
         )
 
     def depths(self) -> list[ListFigures]:
         """At each whole percent, as `cutoff: {share: ...}` would list; but the nearest to the cutoff is the cutoff."""
-        lists = [self._figures(share, self._best(share)) for share in DEPTHS.tolist()]
+        lists = [self._figures(self._best(share)) for share in DEPTHS.tolist()]
         lists[int(np.abs(DEPTHS - (self._at_cutoff.share or 0)).argmin())] = self._at_cutoff
         return lists
 
     def inside_out_of_time(self) -> Floats | None:
         """How much of each out-of-time row is inside the cutoff; None if the version cannot tell."""
-        if self._out_of_time is None:
+        if self._out_of_time is None or self._is_cut_by_value:
             return None
         return self._out_of_time.inside(self._held_out_depth(self._at_cutoff.share or 0))
 
@@ -85,41 +95,58 @@ class Headline:
         return in_offered[:, has_channel] if has_channel.any() else gains
 
     @cached_property
-    def _at_cutoff(self) -> ListFigures:
-        return self._figures(*self._listed)
+    def _spends(self) -> Floats:
+        """Of the same customers; 1 where the margin is on a sale."""
+        spend, customers = self.cut_model.model.spend, self._gains.shape[1]
+        if not (spend and self.cut_model.is_valued_by_spend):
+            return np.ones(customers)
+        is_known = len(self._population.spends) == customers
+        return self._population.spends if is_known else np.full(customers, spend.average)
+
+    @property
+    def _is_cut_by_value(self) -> bool:
+        return self.cut_model.is_valued_by_spend and self.cut_model.rule.profit
 
     @cached_property
-    def _listed(self) -> tuple[float, Floats]:
-        """The share of the customers that is inside the cutoff, and their gains."""
+    def _at_cutoff(self) -> ListFigures:
+        return self._figures(self._listed)
+
+    @cached_property
+    def _listed(self) -> Listed:
+        """Those inside the cutoff."""
         cut_model = self.cut_model
         if cut_model.rule.counts_rows:
             assert cut_model.depth is not None
-            return cut_model.depth, self._best(cut_model.depth)
-        inside = self._gains >= cut_model.own_thresholds[:, None]
+            return self._best(cut_model.depth)
+        inside = cut_model.cut_scores(self._gains, self._spends) >= cut_model.own_thresholds[:, None]
         listed = inside.any(axis=0)
-        return float(listed.mean()), np.where(inside, self._gains, -np.inf)[:, listed]
+        gains = np.where(inside, self._gains, -np.inf)[:, listed]
+        return Listed(float(listed.mean()), gains, self._spends[listed], is_top=not self._is_cut_by_value)
 
-    def _best(self, share: float) -> Floats:
+    def _best(self, share: float) -> Listed:
         best_first = np.argsort(-self._gains.max(axis=0), kind="stable")
-        return self._gains[:, best_first[: max(round(share * len(best_first)), 1)]]
+        chosen = best_first[: max(round(share * len(best_first)), 1)]
+        return Listed(share, self._gains[:, chosen], self._spends[chosen])
 
     def _contacts_by_channel(self) -> dict[str, int]:
         """Largest first. They add up to the list's contacts."""
         model, contacts = self.cut_model.model, self._at_cutoff.contacts
         if not model.channel or not contacts:
             return {}
-        picks = np.minimum(self._listed[1].argmax(axis=0), len(model.channels))
+        picks = np.minimum(self._listed.gains.argmax(axis=0), len(model.channels))
         reached = np.round(np.cumsum(np.bincount(picks)) / len(picks) * contacts)
         counts = zip([*model.channels, "another channel"], np.diff(reached, prepend=0), strict=False)
         return {channel: int(count) for channel, count in sorted(counts, key=lambda pair: -pair[1]) if count}
 
-    def _figures(self, share: float, gains: Floats) -> ListFigures:
-        """`gains` are those of the customers on the list, each of whom gets their best channel."""
+    def _figures(self, listed: Listed) -> ListFigures:
+        """Each customer gets their best channel."""
+        share, gains = listed.share, listed.gains
         if not share:
             return ListFigures(share=0, contacts=0, recall=0, lift=0)
         cut_model = self.cut_model
         best = gains.max(axis=0)
-        recall = self._extra_sales_kept(share, best) if cut_model.model.predicts_uplift else self._recall(share)
+        is_measured = listed.is_top and not cut_model.model.predicts_uplift
+        recall = self._recall(share) if is_measured else self._expected_recall(share, best)
         contacts = share * self._population.count
         figures: dict[str, Any] = {"lowest_score": float(best.min())}
         spent = np.nan if self.costs is None else contacts * float(self.costs[gains.argmax(axis=0)].mean())
@@ -128,19 +155,21 @@ class Headline:
         if cut_model.model.predicts_uplift:
             figures["expected_extra_sales"] = contacts * float(best.mean())
         else:
-            figures["recall_interval"] = list(wilson(recall, self._responders))
+            if is_measured:
+                figures["recall_interval"] = list(wilson(recall, self._responders))
             sales = contacts * float(best.mean())
             if sales_range := cut_model.sales_range(sales, contacts):
                 figures |= {"expected_sales": sales, "expected_sales_range": list(sales_range)}
             if sales_range and self.margin is not None and "cost" in figures:
-                figures["expected_profit"] = self.margin * sales - spent
-                figures["expected_profit_range"] = [self.margin * bound - spent for bound in sales_range]
+                margin = self.margin * float(best @ listed.spends / best.sum())  # on an average sale
+                figures["expected_profit"] = margin * sales - spent
+                figures["expected_profit_range"] = [margin * bound - spent for bound in sales_range]
         return ListFigures(share=share, contacts=round(contacts), recall=recall, lift=recall / share, **figures)
 
-    def _extra_sales_kept(self, share: float, uplifts: Floats) -> float:
-        """Nobody's own uplift is ever seen, so this is what the model expects."""
+    def _expected_recall(self, share: float, gains: Floats) -> float:
+        """What the model expects, where no held-out order measures it: nobody's own uplift is ever seen."""
         possible = np.maximum(self._gains.max(axis=0), 1e-12).mean()
-        return min(float(share * np.maximum(uplifts, 1e-12).mean() / possible), 1)
+        return min(float(share * np.maximum(gains, 1e-12).mean() / possible), 1)
 
     def _recall(self, share: float) -> float:
         if self._out_of_time and self._is_out_of_time:

@@ -9,7 +9,7 @@ from propensity.reporting.verdict import FEW_RESPONDERS, percent
 # Boosted trees always do somewhat better on their own rows; this is beyond the usual.
 OVERFIT_AUC = 0.08
 
-RESPONDERS = "Enough responders"
+RESPONDERS = "Enough {words.responders}"
 SIMPLE_RULE = "Better than a simple rule"
 OVERFIT = "Not overfitted"
 OUT_OF_TIME = "Holds out of time"
@@ -29,11 +29,14 @@ def health_checks(figures: Figures) -> list[HealthCheck]:
         "No suspected leaks": _leaks(figures),
         POPULATION: _population(figures),
     }
-    return [HealthCheck(check=name, passed=passed, detail=detail) for name, (passed, detail) in answers.items()]
+    return [
+        HealthCheck(check=name.format(words=figures.words), passed=passed, detail=detail)
+        for name, (passed, detail) in answers.items()
+    ]
 
 
 def _responders(figures: Figures) -> Answer:
-    return figures.responders >= FEW_RESPONDERS, f"{figures.responders:,} responses to learn from."
+    return figures.responders >= FEW_RESPONDERS, f"{figures.responders:,} {figures.words.responses} to learn from."
 
 
 def _simple_rule(figures: Figures) -> Answer:
@@ -47,13 +50,16 @@ def _simple_rule(figures: Figures) -> Answer:
     is_ahead = figures.test.roc_auc > rule.roc_auc + NEGLIGIBLE_AUC
     detail = f"AUC {figures.test.roc_auc:.2f}, against {rule.roc_auc:.2f} for the {named}."
     if is_ahead and figures.test.intervals["roc_auc"][0] <= max(rule.roc_auc, 0.5):
-        return None, f"{detail} With {figures.test.positives:,} buyers to judge by, that lead may be chance."
+        return (
+            None,
+            f"{detail} With {figures.test.positives:,} {figures.words.buyers} to judge by, that lead may be chance.",
+        )
     return is_ahead, detail
 
 
 def _overfit(figures: Figures) -> Answer:
     if not (test := figures.test) or test.positives < FEWEST_TO_JUDGE:
-        return None, "The test rows have too few responders."
+        return None, f"The test rows have too few {figures.words.responders}."
     passed = figures.train_roc_auc - test.intervals["roc_auc"][1] < OVERFIT_AUC
     detail = (
         f"AUC {figures.train_roc_auc:.2f} on its own rows and {test.roc_auc:.2f} on new ones. Only new ones count here."
@@ -66,11 +72,11 @@ def _out_of_time(figures: Figures) -> Answer:
     if not test or not oot:
         return None, "There are no later rows to try it on."
     if oot.positives < FEWEST_TO_JUDGE:
-        return None, f"The latest rows have only {oot.positives} responders."
+        return None, f"The latest rows have only {oot.positives} {figures.words.responders}."
     passed = oot.intervals["roc_auc"][1] >= test.intervals["roc_auc"][0]
     if figures.cutoff.rule == "recall" and figures.objective == "response":
         passed = passed and oot.intervals["recall"][1] >= figures.cutoff.asked
-    kept = f"the cutoff keeps {percent(oot.recall)} of their sales"
+    kept = f"the cutoff {figures.words.keeps} {percent(oot.recall)} of their {figures.words.sales}"
     return passed, f"AUC {oot.roc_auc:.2f} on the latest rows, against {test.roc_auc:.2f}; {kept}."
 
 
@@ -90,8 +96,8 @@ def _calibrated(figures: Figures) -> Answer:
         remedy = " The model in use carries the latest level." if figures.periods > 1 else ""
         return False, "; ".join(faults) + "." + remedy
     if max(split.positives if split else 0 for split in (figures.test, figures.oot)) < FEWEST_TO_JUDGE:
-        return None, "The held-out rows have too few responders."
-    return True, "Predicted and real response agree."
+        return None, f"The held-out rows have too few {figures.words.responders}."
+    return True, f"Predicted and real {figures.words.response} agree."
 
 
 def _level_is_off(rows: HeldOutFigures) -> bool:
@@ -112,6 +118,10 @@ def _population(figures: Figures) -> Answer:
         return None, "It learnt from owners, and nothing shows that those who look like them will buy."
     if not (drift := figures.audience_drift):
         return None, "A table does not say whom it will score. Try `propensity monitor --table FILE`."
+    if figures.meaning == "lapses" and figures.objective == "response":
+        if drift.score_psi < SHIFTED_PSI:
+            return True, "It learnt from all active customers."
+        return False, "The latest active customers are unlike those of the months before."
     if drift.score_psi < SHIFTED_PSI:
         return True, "Those who were contacted look like all eligible customers."
     worst = max(drift.features, key=lambda name: drift.features[name].psi)

@@ -16,6 +16,7 @@ from propensity.reporting.charts import SPLIT_TITLES
 from propensity.reporting.figures import ListFigures, Summary
 from propensity.reporting.product_charts import held_out_parts, product_charts
 from propensity.reporting.verdict import amount, is_no_better_than_random, money, percent, points
+from propensity.specs.words import WORDS
 from propensity.store.layout import Layout
 from propensity.tables.atomic import read_json, write_json, write_text
 
@@ -36,7 +37,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters.update(percent=percent, count="{:,.0f}".format, fixed="{:.{}f}".format, segment=quote)
     environment.filters.update(points=points, amount=amount, money=_money, signed="{:+,.0f}".format)
-    environment.globals.update(split_titles=SPLIT_TITLES, shifted_psi=SHIFTED_PSI)
+    environment.globals.update(split_titles=SPLIT_TITLES, shifted_psi=SHIFTED_PSI, words_by_goal=WORDS)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
 
@@ -61,6 +62,7 @@ def write_page(layout: Layout, path: Path, template: str, **values: Any) -> Path
     library = chart_library(layout) if values.get("charts") else ""
     shared: dict[str, Any] = {"charts": {}, "library": library, "currency": layout.company.currency}
     shared["feature_name"] = partial(_feature_name, layout)
+    shared["words_of"] = lambda product: layout.product_terms(product).words
     write_text(path, _templates().get_template(template).render(shared | values))
     return path
 
@@ -88,6 +90,7 @@ def write_product_page(layout: Layout, summary: Summary, page: Path) -> Path:
         brief=brief_of(summary, currency),
         best=summary.most_profitable,
         name_of=summary.name_of,
+        words=summary.words,
     )
 
 

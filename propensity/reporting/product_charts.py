@@ -48,6 +48,8 @@ def held_out_charts(summary: Summary) -> dict[str, Chart]:
             points += records({name: columns[name] for name in fields}, series=title, channel=channel)
         return points
 
+    words = summary.words
+
     def of_channel(*layers: Chart, below: tuple[Chart, ...] = ()) -> Chart:
         return chart(*below, *(layer | {"transform": _CHOSEN} for layer in layers)) | {
             "params": [{"name": "channel", "value": EVERY_CHANNEL}]
@@ -57,7 +59,7 @@ def held_out_charts(summary: Summary) -> dict[str, Chart]:
         return of_channel(lines(rows("curve", x["field"], y["field"]), x, y), below=below)
 
     def calibration(part: str) -> Chart:
-        x, y = axis("predicted", "Predicted response", "~%"), axis("actual", "Real response", "~%")
+        x, y = axis("predicted", f"Predicted {words.response}", "~%"), axis("actual", f"Real {words.response}", "~%")
         measured = dots(rows(part, "predicted", "actual", "low", "high"), x, y)
         ideal = {
             "data": measured["data"],
@@ -66,7 +68,10 @@ def held_out_charts(summary: Summary) -> dict[str, Chart]:
         return of_channel(ideal | {"encoding": {"x": x, "y": y | {"field": "predicted"}}}, *with_intervals(measured))
 
     cutoff = [] if summary.objective == "uplift" else marker(summary.cutoff.share)
-    recall, lift = axis("recall", "Share of sales kept"), axis("lift", "Times the average response", "~g")
+    recall, lift = (
+        axis("recall", f"Share of {words.sales} {words.kept}"),
+        axis("lift", f"Times the average {words.response}", "~g"),
+    )
     levels = {
         "data": {
             "values": [row for row in rows("recall_levels", "label", "share", "lift") if row["series"] == parts[0][0]]
@@ -76,7 +81,7 @@ def held_out_charts(summary: Summary) -> dict[str, Chart]:
     deciles = lines(
         rows("calibration", "decile", "actual"),
         {"field": "decile", "type": "ordinal", "title": "Tenth, best first", "axis": {"labelAngle": 0}},
-        axis("actual", "Real response", "~%"),
+        axis("actual", f"Real {words.response}", "~%"),
     )
     deciles["mark"] = {"type": "bar", "tooltip": True}
     deciles["encoding"]["xOffset"] = {"field": "series", "sort": None}
@@ -90,8 +95,10 @@ def held_out_charts(summary: Summary) -> dict[str, Chart]:
             below=(guide((0, 1), (1, 1)), *cutoff),
         ),
         "deciles": of_channel(deciles),
-        "roc": curve(axis("false_positive_rate", "Share of non-buyers contacted"), recall, guide((0, 0), (1, 1))),
-        "pr": curve(recall, axis("precision", "Response of the list", "~%")),
+        "roc": curve(
+            axis("false_positive_rate", f"Share of {words.non_buyer}s contacted"), recall, guide((0, 0), (1, 1))
+        ),
+        "pr": curve(recall, axis("precision", f"{words.response.capitalize()} of the list", "~%")),
         "uncalibrated": calibration("uncalibrated"),
         "calibration": calibration("calibration"),
     }
@@ -156,7 +163,9 @@ def feature_charts(summary: Summary) -> dict[str, Chart]:
             *records({"group": groups, "rate": feature.predicted}, series="Predicted"),
             *records({"group": groups, "rate": feature.dependence}, series="This feature alone"),
         ]
-        charts[f"response{at}"] = chart(*with_intervals(dots(rates, x, axis("rate", "Response", "~%"))), height=170)
+        charts[f"response{at}"] = chart(
+            *with_intervals(dots(rates, x, axis("rate", summary.words.response.capitalize(), "~%"))), height=170
+        )
         charts[f"shap{at}"] = chart(
             _swarm(effects, {"x": x, "y": effect, "color": {"value": BLUE}}, "xOffset"), height=170
         )
@@ -205,7 +214,7 @@ def uplift_charts(summary: Summary) -> dict[str, Chart]:
             tenths += records({"decile": list(range(1, 11)), **ranking.deciles.to_dict()}, series=titles[name])
         charts[f"qini{at}"] = chart(
             guide((0, 0), (1, channel.average.value)),
-            lines(gains, _DEPTH, axis("gain", "Extra sales for each customer", "~%")),
+            lines(gains, _DEPTH, axis("gain", f"{summary.words.extra_sales.capitalize()} for each customer", "~%")),
         )
         x = {"field": "decile", "type": "ordinal", "title": "Tenth, best first", "axis": {"labelAngle": 0}}
         charts[f"uplift{at}"] = chart(*with_intervals(dots(tenths, x, axis("value", "Uplift", "~%"))))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from propensity.specs.words import WORDS
 from propensity.store.campaign_record import CampaignRecord, Totals
 
 
@@ -11,33 +12,42 @@ from propensity.store.campaign_record import CampaignRecord, Totals
 class Prospects:
     """The products that have offers, by what their scores mean."""
 
-    responding: list[str]  # their scores say who buys when contacted
+    responding: list[str]  # their scores say what a contact brings
     bought_anyway: list[str]
     owned: list[str]  # their scores say who is like an owner
+    lapsing: list[str]  # their scores say who will lapse, and not whom a contact keeps
     promised: Totals  # by the responding products
     anyway: Totals
     has_margins: bool  # a committed list needs none
     sales_word: str
+    save_rates: dict[str, float]  # of the responding products whose gain is assumed
 
     @classmethod
     def of(cls, record: CampaignRecord) -> Self:
         products = record.outlook.products
-        offered: dict[str, list[str]] = {"responds": [], "buys anyway": [], "like owners": []}
+        offered: dict[str, list[str]] = {"responds": [], "buys anyway": [], "like owners": [], "lapses": []}
         for name, terms in record.products.items():
             if products[name].contacts:
-                offered[terms.score_means].append(name)
+                offered["responds" if record.promises_gain(name) else terms.score_means].append(name)
         promised: Totals = record.outlook
-        if offered["buys anyway"] or offered["like owners"]:
+        if offered["buys anyway"] or offered["like owners"] or offered["lapses"]:
             promised = _total([products[name] for name in offered["responds"]])
         return cls(
             responding=offered["responds"],
             bought_anyway=offered["buys anyway"],
             owned=offered["like owners"],
+            lapsing=offered["lapses"],
             promised=promised,
             anyway=_total([products[name] for name in offered["buys anyway"]]),
             has_margins=all(terms.margin for terms in record.products.values()),
-            sales_word="extra sales" if record.objective == "uplift" else "sales",
+            sales_word=_sales_word(record),
+            save_rates={name: rate for name in offered["responds"] if (rate := record.products[name].save_rate)},
         )
+
+    @property
+    def unpromising(self) -> list[str]:
+        """The products whose scores do not say what their offers add."""
+        return [*self.bought_anyway, *self.owned, *self.lapsing]
 
     @property
     def has_profit(self) -> bool:
@@ -46,7 +56,15 @@ class Prospects:
     @property
     def is_all_profit(self) -> bool:
         """Whether the value that the plan was chosen for can be called profit."""
-        return self.has_profit and not (self.bought_anyway or self.owned)
+        return self.has_profit and not self.unpromising
+
+
+def _sales_word(record: CampaignRecord) -> str:
+    saved = WORDS["lapse"].extra_sales
+    if record.is_all_lapse:
+        return saved
+    sales = "extra sales" if record.objective == "uplift" else "sales"
+    return f"{sales} and {saved}" if any(terms.is_lapse for terms in record.products.values()) else sales
 
 
 def _total(products: Sequence[Totals]) -> Totals:

@@ -6,6 +6,7 @@ from propensity.campaign.figures import NOT_SENT, TOO_FEW, ArmComparison, Campai
 from propensity.reporting.campaign import readout_page, write_campaign_report
 from propensity.reporting.pages import write_with_json
 from propensity.reporting.verdict import money, percent, points
+from propensity.specs.words import WORDS
 from propensity.store.campaign_record import CampaignRecord
 from propensity.store.layout import Layout
 
@@ -22,19 +23,25 @@ def readout_verdict(record: CampaignRecord, figures: CampaignFigures, currency: 
             "It seems never to have been sent: the contact log does not show its offers, and no gain shows either. "
             f"If it was not, run `propensity cancel {record.campaign}`. If it was, bring the log up to date."
         )
+    bought = "stayed" if record.is_all_lapse else "bought"
     if overall["conclusion"] == TOO_FEW:
         return (
             f"Too few to tell: {overall['responses']:,} of {overall['rows']:,} contacted and "
-            f"{overall['control_responses']:,} of {overall['control_rows']:,} controls bought."
+            f"{overall['control_responses']:,} of {overall['control_rows']:,} controls {bought}."
         )
-    earned = "{incremental_sales:z,.0f} extra sales ({incremental_sales_low:z,.0f} to {incremental_sales_high:z,.0f})"
-    earned = earned.format_map(overall)
+    earned = "{incremental_sales:z,.0f} {gain} ({incremental_sales_low:z,.0f} to {incremental_sales_high:z,.0f})"
+    earned = earned.format(**overall, gain=_gain_word(record))
     if "incremental_profit" in overall:
         earned += f" and {_profit(overall, currency)}"
     return (
-        f"{overall['conclusion'].capitalize()}: {percent(overall['rate'])} of those contacted bought, against "
+        f"{overall['conclusion'].capitalize()}: {percent(overall['rate'])} of those contacted {bought}, against "
         f"{percent(overall['control_rate'])} of the controls. That is {points(overall['uplift'])}, about {earned}."
     )
+
+
+def _gain_word(record: CampaignRecord) -> str:
+    goals = {"lapse" if terms.is_lapse else "buy" for terms in record.products.values()}
+    return " and ".join(WORDS[goal].extra_sales for goal in sorted(goals))
 
 
 def _profit(figures: ArmComparison, currency: str | None) -> str:
@@ -45,7 +52,9 @@ def _profit(figures: ArmComparison, currency: str | None) -> str:
 def write_readout_report(layout: Layout, record: CampaignRecord, figures: CampaignFigures) -> Path:
     verdict = readout_verdict(record, figures, layout.company.currency)
     shown = {"campaign": record.campaign, "verdict": verdict, **vars(figures)}
-    page = write_with_json(layout, readout_page(layout, record.campaign), "readout.html", shown, record=record)
+    page = write_with_json(
+        layout, readout_page(layout, record.campaign), "readout.html", shown, record=record, gain=_gain_word(record)
+    )
     write_campaign_report(layout, record)  # which now links here
     return page
 

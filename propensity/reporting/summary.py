@@ -9,6 +9,7 @@ from propensity.evaluation.metrics import measure
 from propensity.evaluation.ranking import Floats, Ranking
 from propensity.model.cut_model import CutModel, contact_cost, make_cut_model
 from propensity.model.evidence import Evidence, HeldOut
+from propensity.model.spend import earning_units
 from propensity.reporting.curves import deciles, depth_curve, recall_levels, reliability
 from propensity.reporting.figures import Figures, HeldOutFigures, Summary
 from propensity.reporting.headline import Headline
@@ -26,12 +27,16 @@ def summarise(cut_model: CutModel, evidence: Evidence, product: Product, company
     # The same rule on the model that the held-out rows can judge, so that they had no say in their own cutoff.
     measured = make_cut_model(cut_model.name, cut_model.version, model, product, company, curve=evidence.cutoff_curve)
     costs = _costs(cut_model, product, company)
-    margin = product.margin if cut_model.meaning == "responds" else None  # other sales are no campaign's profit
+    # Other sales are no campaign's profit.
+    margin = product.score_worth if cut_model.meaning in ("responds", "lapses") else None
+    stated_margin = None if margin is None else product.unit_margin
     headline = Headline(cut_model, evidence, company, margin, costs)
     test = _split_figures(evidence, TEST, measured, margin, costs)
     oot = _split_figures(evidence, OOT, measured, margin, costs, headline.inside_out_of_time())
     record = evidence.record.to_dict()
     del record["profile"]  # for monitoring, not for reading
+    if not product.is_valued_by_spend:
+        record.pop("spend", None)
     used = [feature.name for feature in model.features]
     suspects = [suspect.column for suspect in evidence.record.suspects]
     candidates = [*evidence.record.stability, *evidence.record.permutation_importance, *suspects]
@@ -47,7 +52,9 @@ def summarise(cut_model: CutModel, evidence: Evidence, product: Product, company
         feature_names=cut_model.names.distinct([*used, *candidates]) | cut_model.names.distinct(used),
         empty_means={name: words.empty_means for name, words in wordings.items() if words.empty_means != "unknown"},
         channel=model.channel,
-        margin=margin,
+        margin=None if product.is_valued_by_spend else stated_margin,
+        share_of_spend=stated_margin if product.is_valued_by_spend else None,
+        save_rate=product.save_rate,
         customers=model.customers,
         meaning=cut_model.meaning,
         periods=model.movement.periods,
@@ -99,11 +106,12 @@ def _figures(
 ) -> HeldOutFigures:
     ranking = rows.ranking()
     uncalibrated = Ranking(rows.uncalibrated, rows.labels, rows.weights)
+    units = earning_units(rows.labels, rows.spends, _expected_spends(rows, measured), measured.model.goal)
     return HeldOutFigures(
         rows=round(ranking.rows),
         positives=round(ranking.responders),
         **measure(ranking, inside, rows.customers),
-        curve=depth_curve(rows, ranking, measured.model.customers, margin, costs),
+        curve=depth_curve(rows, ranking, measured.model.customers, None if margin is None else margin * units, costs),
         recall_levels=recall_levels(ranking),
         calibration=deciles(ranking),
         uncalibrated=reliability(uncalibrated),
@@ -133,4 +141,9 @@ def _inside(rows: HeldOut, cut_model: CutModel) -> Floats:
     if cut_model.rule.counts_rows:
         assert cut_model.depth is not None
         return rows.ranking().inside(cut_model.depth)
-    return (rows.probabilities >= cut_model.own_thresholds[rows.channels]).astype(float)
+    scores = cut_model.cut_scores(rows.probabilities, _expected_spends(rows, cut_model))
+    return (scores >= cut_model.own_thresholds[rows.channels]).astype(float)
+
+
+def _expected_spends(rows: HeldOut, cut_model: CutModel) -> Floats | None:
+    return rows.expected_spends if cut_model.is_valued_by_spend else None

@@ -50,14 +50,15 @@ def is_no_better_than_random(figures: Figures) -> bool:
 
 
 def verdict(figures: Figures) -> str:
-    cutoff = figures.cutoff
+    cutoff, words = figures.cutoff, figures.words
     if figures.held_out is None:
-        return "The held-out rows have no responders, so this model could not be checked."
+        return f"The held-out rows have no {words.responders}, so this model could not be checked."
     if figures.objective == "uplift":
         return _uplift_verdict(figures)
     if is_no_better_than_random(figures):
         return (
-            "This model cannot be told apart from a random list. Add more responders or better columns before using it."
+            f"This model cannot be told apart from a random list. Add more {words.responders} or better columns before "
+            "using it."
         )
     if not cutoff.share:
         return "None of the latest customers is inside this cutoff. Choose a wider one."
@@ -67,9 +68,10 @@ def verdict(figures: Figures) -> str:
             f"{percent(cutoff.recall)} of today's owners when that is hidden: {cutoff.lift:.1f} times as many as a "
             "random list."
         )
-    if figures.meaning == "buys anyway":
+    if figures.meaning in ("buys anyway", "lapses"):
+        whom = "are about to lapse" if figures.meaning == "lapses" else "would buy anyway"
         return (
-            f"Contact the top {percent(cutoff.share)} and reach {percent(cutoff.recall)} of those who would buy anyway: "
+            f"Contact the top {percent(cutoff.share)} and reach {percent(cutoff.recall)} of those who {whom}: "
             f"{cutoff.lift:.1f} times as many as a random list."
         )
     return (
@@ -79,16 +81,19 @@ def verdict(figures: Figures) -> str:
 
 
 def _uplift_verdict(figures: Figures) -> str:
-    cutoff = figures.cutoff
+    cutoff, is_lapse = figures.cutoff, figures.meaning == "lapses"
     if any(channel.rankings["uplift"].area.low > 0 for channel in figures.uplift.values()):
-        return f"Contact the top {percent(cutoff.share)} by uplift, and expect to keep {percent(cutoff.recall)} of the extra sales."
+        gain = "customers whom a contact can save" if is_lapse else "extra sales"
+        return f"Contact the top {percent(cutoff.share)} by uplift, and expect to keep {percent(cutoff.recall)} of the {gain}."
     if any(channel.average.low > 0 for channel in figures.uplift.values()):
-        return "Contacts raise sales, but this model cannot be shown to know for whom: its list may be no better than a random one."
+        effect = "lower lapsing" if is_lapse else "raise sales"
+        return f"Contacts {effect}, but this model cannot be shown to know for whom: its list may be no better than a random one."
     return "These contacts have no clear effect, on average or on any group that the model can find."
 
 
 def uplift_findings(figures: Figures) -> list[str]:
     findings = []
+    effect = "lowers lapsing by" if figures.meaning == "lapses" else "adds"
     for channel, uplift in figures.uplift.items():
         average = uplift.average
         against = "no better than"
@@ -97,14 +102,14 @@ def uplift_findings(figures: Figures) -> list[str]:
         elif uplift.advantage.high < 0:
             against = "worse than"
         findings.append(
-            f"{channel}: a contact adds {points(average.value)} on average ({100 * average.low:.2f} to "
+            f"{channel}: a contact {effect} {points(average.value)} on average ({100 * average.low:.2f} to "
             f"{100 * average.high:.2f}). Ranking by uplift is {against} ranking by plain propensity."
         )
     return findings
 
 
 def warnings_about(figures: Figures, product: Product) -> list[str]:
-    warnings = []
+    warnings, words = [], figures.words
     if figures.suspects:
         findings = "; ".join(f'"{suspect.column}" {suspect.finding}' for suspect in figures.suspects)
         columns = [suspect.column for suspect in figures.suspects]
@@ -114,7 +119,7 @@ def warnings_about(figures: Figures, product: Product) -> list[str]:
         )
     if figures.responders < FEW_RESPONDERS:
         warnings.append(
-            f"There are only {figures.responders} responders, so the figures are rough and the cutoff is cautious."
+            f"There are only {figures.responders} {words.responders}, so the figures are rough and the cutoff is cautious."
         )
     if not figures.recall_is_verified:
         warnings.append(
@@ -129,7 +134,7 @@ def warnings_about(figures: Figures, product: Product) -> list[str]:
         )
     if oot and figures.objective == "response":
         if figures.cutoff.rule == "recall" and oot.intervals["recall"][1] < figures.cutoff.asked:
-            warnings.append(f"On the latest rows this cutoff kept only {percent(oot.recall)} of sales.")
+            warnings.append(f"On the latest rows this cutoff {words.kept} only {percent(oot.recall)} of {words.sales}.")
         if test and oot.intervals["roc_auc"][1] < test.intervals["roc_auc"][0]:
             warnings.append(
                 f"The ranking is weaker on the latest rows: AUC {oot.roc_auc:.2f}, against {test.roc_auc:.2f}."

@@ -25,7 +25,9 @@ def draft_products(layout: Layout, wanted: tuple[str, ...], top: int | None) -> 
     existing = layout.spec_files("products")
     product_of_code: dict[str, str] = {}
     for name in existing:
-        product_of_code |= dict.fromkeys(codes.keys_of(layout.product(name).codes or [name]), name)
+        product = layout.product(name)
+        if product.goal == "buy":
+            product_of_code |= dict.fromkeys(codes.keys_of(product.log_codes(name)), name)
     taken_names = set(map(str.lower, existing))
     drafts = {}
     notes = []

@@ -3,21 +3,28 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, field_validator, model_validator
 
 from propensity.specs.data import Contacts, Purchases
 from propensity.specs.errors import suggestion
 from propensity.specs.fields import Count, Day, Names, Number, Share, Spec, Text, as_list
 from propensity.specs.loading import inline
 from propensity.specs.source import Source
+from propensity.specs.words import WORDS, Words
 
 NEVER = 100_000  # days
 LONGEST_WINDOW = 3650  # days
 CALIBRATION_METHODS = ("platt", "beta", "isotonic")
 
-# What a score is: the chance of buying once contacted, the chance of buying with no contact, or how much a customer is
-# like those who own the product.
-Meaning = Literal["responds", "buys anyway", "like owners"]
+Goal = Literal["buy", "lapse"]
+# What a score is: the chance of buying once contacted, the chance of buying with no contact, how much a customer is
+# like those who own the product, or the chance of buying nothing.
+Meaning = Literal["responds", "buys anyway", "like owners", "lapses"]
+Amount = Annotated[Number, Field(gt=0)]
+UNKNOWN_GAIN = (
+    "gives the chance of lapsing, which is not what a contact gains. State the share of leavers whom a contact keeps, "
+    "as in `save_rate: 10%`; or measure it: commit a list, wait for its window, and set `objective: uplift`."
+)
 
 
 class LabelledTable(Source):
@@ -103,6 +110,12 @@ class Split(Spec):
     oot_size: Annotated[Share, Field(gt=0)] = Field(1, description="The share of customers held out on those dates.")
 
 
+class SpendMargin(Spec):
+    """A profit that differs by customer."""
+
+    share_of_spend: Annotated[Share, Field(gt=0)]
+
+
 def _never(days: Any) -> Any:
     return NEVER if str(days).lower() == "never" else days
 
@@ -111,11 +124,15 @@ class Product(Spec):
     """What is sold, what to learn it from, and how far down the ranking to contact."""
 
     title: Text | None = None
+    goal: Goal = Field("buy", description="Find who will buy, or which active customers will stop.")
     table: LabelledTable | None = Field(None, description="Left out, the product is built from the logs.")
     codes: Names = Field([], description="What the logs call it, if not by its name; or `all`, for any purchase.")
     contacts: Contacts | None = None
     purchases: Purchases | None = None
     response_days: Annotated[Count, Field(gt=0, le=LONGEST_WINDOW)] | None = None
+    active_days: Annotated[Count, Field(gt=0, le=LONGEST_WINDOW)] = Field(
+        90, description="With `goal: lapse`, whoever bought within this many days is active."
+    )
     repeat_after_days: Annotated[Annotated[Count, Field(le=NEVER)] | None, BeforeValidator(_never)] = None
     eligible: Text | None = Field(None, description="An SQL condition on customers' columns and features.")
     channels: Names = Field([], description="Those to offer. Left out, all that the data has.")
@@ -125,7 +142,10 @@ class Product(Spec):
         [], description="Columns that may be unlike the training data without stopping a list."
     )
     cutoff: Cutoff = Cutoff.model_construct()
-    margin: Annotated[Number, Field(gt=0)] | None = Field(None, description="Profit on one sale.")
+    margin: Amount | SpendMargin | None = Field(None, description="Profit on one sale, or on a customer who stays.")
+    save_rate: Annotated[Share, Field(gt=0)] | None = Field(
+        None, description="Of those who would lapse, the share whom a contact keeps."
+    )
     cost: Annotated[Number, Field(ge=0)] | None = Field(None, description="Of a contact whose channel has no cost.")
     selection: Selection = Selection.model_construct()
     split: Split = Split.model_construct()
@@ -145,6 +165,14 @@ class Product(Spec):
             raise ValueError(f"is neither a known method nor package.module:Class. {suggestion(name, known)}")
         return name
 
+    @field_validator("margin", mode="before")
+    @classmethod
+    def _margin(cls, given: Any) -> Any:
+        """Its shape says which kind was meant, so that an error speaks of that kind alone."""
+        if isinstance(given, dict | SpendMargin):
+            return SpendMargin.model_validate(given)
+        return None if given is None else TypeAdapter(Amount, config={"allow_inf_nan": False}).validate_python(given)
+
     @field_validator("affinity")
     @classmethod
     def _affinity(cls, names: list[str]) -> list[str]:
@@ -152,7 +180,7 @@ class Product(Spec):
 
     @model_validator(mode="before")
     @classmethod
-    def _uplift_defaults(cls, given: Any) -> Any:
+    def _implied_settings(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
         if isinstance(table := given.get("table"), dict) and "treatment" in table:
@@ -162,7 +190,47 @@ class Product(Spec):
             }
         if given.get("objective") == "uplift" and given.get("margin") and not given.get("cutoff"):
             given = given | {"cutoff": {"profit": True}}
+        if given.get("goal") == "lapse":  # buying is what keeps a customer on this list, so nobody is an owner
+            given = given | {"repeat_after_days": 0}
         return given
+
+    @model_validator(mode="after")
+    def _fits_its_goal(self) -> Self:
+        if self.goal == "buy":
+            if unused := sorted(self.model_fields_set & {"active_days", "save_rate"}):
+                raise ValueError(f"`{unused[0]}:` is for `goal: lapse`. Add that, or remove it")
+        elif self.table:
+            raise ValueError("`goal: lapse` is learnt from `purchases:`, and this one has `table:`. Remove one")
+        elif self.contacts:
+            raise ValueError("`goal: lapse` is learnt from purchases alone. Remove `contacts:` here")
+        elif self.save_rate and self.objective == "uplift":
+            raise ValueError("`save_rate:` assumes what `objective: uplift` measures. Keep one")
+        return self
+
+    @property
+    def words(self) -> Words:
+        return WORDS[self.goal]
+
+    @property
+    def is_valued_by_spend(self) -> bool:
+        return isinstance(self.margin, SpendMargin)
+
+    @property
+    def unit_margin(self) -> float | None:
+        """The profit on one sale; or on one unit of spend, if it `is_valued_by_spend`."""
+        return self.margin.share_of_spend if isinstance(self.margin, SpendMargin) else self.margin
+
+    @property
+    def has_unknown_gain(self) -> bool:
+        """The chance of lapsing does not say whom a contact keeps."""
+        return self.goal == "lapse" and self.objective != "uplift" and not self.save_rate
+
+    @property
+    def score_worth(self) -> float | None:
+        """The profit from a contact whose score is 1, as for `unit_margin`."""
+        if self.unit_margin is None or self.has_unknown_gain:
+            return None
+        return self.unit_margin * (self.save_rate or 1)
 
     @model_validator(mode="after")
     def _has_controls(self) -> Self:
@@ -193,6 +261,8 @@ class Product(Spec):
     def score_meaning(self) -> Meaning:
         if self.from_holdings:
             return "like owners"
+        if self.goal == "lapse":
+            return "lapses"
         return "responds" if self.table or self.contacts or self.objective == "uplift" else "buys anyway"
 
     def leak_remedies(self, columns: list[str]) -> str:

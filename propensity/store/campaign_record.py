@@ -40,12 +40,26 @@ class Record(BaseModel):
 class ProductTerms(Record):
     """A product as it was offered. Later changes to its spec do not reach a campaign that was sent."""
 
-    codes: list[str] = Field(description="What the logs call it.")
-    margin: float
+    codes: list[str] = Field(description="What the logs call it; empty for any purchase.")
+    margin: float = Field(description="On one sale, or on one unit of spend.")
     response_days: int
     model: int | None = Field(None, description="The version that scored it; none for a scores file.")
     promised_recall: float | None = None
     score_means: Meaning = "responds"
+    is_valued_by_spend: bool = False
+    save_rate: float | None = Field(None, description="The share of leavers whom a contact was assumed to keep.")
+
+    @property
+    def is_lapse(self) -> bool:
+        return self.score_means == "lapses"
+
+    def last_day(self, sent_on: int) -> int:
+        """Of its window. To lapse is to buy nothing on `response_days` days, of which the campaign's is the first."""
+        return sent_on + self.response_days - self.is_lapse
+
+    def contact_codes(self, name: str) -> list[str]:
+        """What a contact log calls its offers. An offer to stay goes by the name that the send files give it."""
+        return list(dict.fromkeys([name, *self.codes])) if self.is_lapse or not self.codes else self.codes
 
 
 class Totals(Record):
@@ -154,6 +168,17 @@ class CampaignRecord(Record):
     )
     sequence: int = Field(0, description="Its place in the order of commits. Drafts and format 1 have none.")
     amendments: list[Amendment] = Field([], description="Oldest first. `outlook` stays the plan as it was committed.")
+
+    def promises_gain(self, name: str) -> bool:
+        """Whether a product's scores say what its offers bring."""
+        terms = self.products[name]
+        if terms.is_lapse:
+            return self.objective == "uplift" or terms.save_rate is not None
+        return terms.score_means == "responds"
+
+    @property
+    def is_all_lapse(self) -> bool:
+        return all(terms.is_lapse for terms in self.products.values())
 
     @property
     def cancellation(self) -> Amendment | None:

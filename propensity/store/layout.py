@@ -3,6 +3,7 @@
 import re
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from propensity.specs.campaign import Campaign
 from propensity.specs.company import Company
@@ -13,6 +14,9 @@ from propensity.specs.product import Product
 
 COMPANY_FILE = "propensity.yaml"
 LOG_KEYS = ("codes", "response_days", "repeat_after_days")
+LAPSE_KEYS = ("active_days", "save_rate")
+# A default for one of these means something else, or nothing, under another goal.
+GOAL_KEYS = (*LOG_KEYS, *LAPSE_KEYS, "goal", "contacts", "margin", "objective", "like")
 MAX_NAME_BYTES = 200
 _RESERVED = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d|campaigns|index\.html")
 
@@ -82,7 +86,9 @@ class Layout:
             document.inherit(
                 {"table": source | {"target": name, "other_products": [other for other in self._held if other != name]}}
             )
-        document.inherit(self.company.product_defaults, skip=LOG_KEYS if "table" in document.settings else ())
+        document.inherit(self._defaults_for(document.settings))
+        if document.settings.get("goal") == "lapse":
+            document.inherit({"contacts": "none"})
         for log in ("contacts", "purchases"):
             override, shared = document.settings.get(log), getattr(self.company, log)
             if "table" in document.settings or override in ("none", "None", "NONE"):
@@ -100,12 +106,36 @@ class Layout:
             )
         return product
 
+    def _defaults_for(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Those of `product_defaults` that make sense for a product with these settings."""
+        defaults = {key.lower(): value for key, value in self.company.product_defaults.items()}
+        usual_goal = defaults.get("goal") or "buy"
+        goal = settings.get("goal") or ("buy" if "table" in settings else usual_goal)
+        skipped = set(LOG_KEYS if "table" in settings else ())
+        if goal != usual_goal:
+            skipped |= set(GOAL_KEYS)
+            if isinstance(defaults.get("cutoff"), dict) and "profit" in defaults["cutoff"]:
+                skipped.add("cutoff")
+        if goal == "lapse":
+            skipped -= set(LAPSE_KEYS)
+        else:
+            skipped |= set(LAPSE_KEYS)
+        if settings.get("objective") == "uplift":
+            skipped.add("save_rate")
+        return {key: value for key, value in defaults.items() if key not in skipped}
+
     def product(self, name: str) -> Product:
         product = self.product_terms(name)
         if not product.table and not (product.purchases and self.company.customer_id):
             raise InputError(
                 f"{self.where(name)}: has nothing to learn from. Add `table:` here, or put `customer_id:` and "
                 f"`purchases:` in {COMPANY_FILE}."
+            )
+        if product.is_valued_by_spend and not (product.purchases and product.purchases.amount):
+            remedy = "A table has none, so" if product.table else "Add `amount:` under `purchases:`, or"
+            raise InputError(
+                f"{self.where(name)}: `share_of_spend` is learnt from the amounts in a purchase log. {remedy} make "
+                "`margin:` a number."
             )
         return product
 

@@ -47,7 +47,8 @@ def run_campaign(
     candidates = campaign_candidates(warehouse, lineup, source, spec)
     offerings, context = candidates.offerings, RuleContext(candidates, name, spec)
     where, channels = context.where, settle_channels(candidates, is_list)
-    check_column_names([*candidates.id_names, *spec.keep], LIST_COLUMNS)
+    extra_columns = [column for offering in offerings for column in offering.extra_columns]
+    check_column_names([*candidates.id_names, *spec.keep], [*LIST_COLUMNS, *extra_columns])
     check_exports(spec, channels, where)
     if households := context.households():
         with candidates.engine.blaming(f"{where}: `one_per` cannot be worked out", "Correct it."):
@@ -62,12 +63,14 @@ def run_campaign(
     about_scores = [
         note for offering, tally in zip(offerings, tallies, strict=True) for note in tally.conclude(layout, offering)
     ]
+    # A save rate is an assumption, so no range can be put on what follows from it.
+    sales_ranges = [None if offering.product.save_rate else offering.sales_range for offering in offerings]
     record = CampaignRecord(
         campaign=name,
         date=spec.date,
         committed=commit,
         spec=spec.model_dump(mode="json"),
-        objective=offerings[0].product.objective,
+        objective="uplift" if any(offering.is_uplift for offering in offerings) else "response",
         customer_id=candidates.id_names,
         channels=planner.matrices.channels,
         costs=planner.costs.tolist(),
@@ -77,7 +80,7 @@ def run_campaign(
         inputs=_input_digests(layout, source, spec),
         scores=source.stored_source(layout.root).model_dump(mode="json") if source.scores else None,
         list_cutoff=offerings[0].product.cutoff.model_dump() if is_list else None,
-        outlook=outlook(planner, allocation, sums, [offering.sales_range for offering in offerings]),
+        outlook=outlook(planner, allocation, sums, sales_ranges),
         notes=list(
             dict.fromkeys([*lineup.notes, *screened.notes, *about_scores, *about_costs, *warehouse.sources.notes])
         ),
@@ -102,10 +105,13 @@ def _planner(
 ) -> tuple[Planner, list[str]]:
     for offering in offerings:
         if offering.product.margin is None and not is_list:
+            earned_on = "a customer who stays" if offering.product.goal == "lapse" else "one sale"
             raise InputError(
-                f"{layout.where(offering.name)}: a campaign needs the profit on one sale. Add a line such as `margin: 12`."
+                f"{layout.where(offering.name)}: a campaign needs the profit on {earned_on}. Add a line such as "
+                "`margin: 12`."
             )
-    objectives = {offering.product.objective: offering.name for offering in offerings}
+    # A product with a save rate may join either kind.
+    objectives = {offering.product.objective: offering.name for offering in offerings if not offering.product.save_rate}
     if len(objectives) > 1:
         raise InputError(
             f'{where}: "{objectives["uplift"]}" is valued by uplift and "{objectives["response"]}" by response, and '
@@ -115,7 +121,8 @@ def _planner(
     skipped = set(layout.spec_files("products")) - set(matrices.products)
     volume = {name: limits for name, limits in spec.volume.items() if name not in skipped or limits.min}
     spec, cap = spec.model_copy(update={"volume": volume}), layout.company.frequency_cap
-    margins = np.array([offering.product.margin or 0 for offering in offerings], float)
+    products = [offering.product for offering in offerings]
+    margins = np.array([0 if product.has_unknown_gain else product.unit_margin or 0 for product in products], float)
     costs, notes = _costs(layout, spec, offerings, matrices.channels)
     most_offers = min(spec.offers_per_customer, cap.contacts) if cap else spec.offers_per_customer
     limits = stated_limits(spec, matrices, costs, where)
@@ -145,9 +152,11 @@ def _terms(layout: Layout, offering: Offering) -> ProductTerms:
     product, cut_model = offering.product, offering.cut_model
     terms = ProductTerms(
         codes=product.log_codes(offering.name),
-        margin=product.margin or 0,
+        margin=product.unit_margin or 0,
         response_days=response_days(product),
         score_means=offering.score_means(layout),
+        is_valued_by_spend=product.is_valued_by_spend,
+        save_rate=product.save_rate,
     )
     if cut_model is None:
         return terms

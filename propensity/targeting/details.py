@@ -24,6 +24,7 @@ from propensity.targeting.candidates.base import Candidates
 DETAILS = "ledger/details.parquet"
 _PREFIX = "column:"  # so that one of theirs may be called `customer` too
 LIST_COLUMNS = ("product", "channel", "probability", "expected_value", "rank", "reasons")
+EXTRA_COLUMNS = ("uplift", "expected_spend")  # only where a product has them
 UNNAMED = "all"  # what `export` calls a channel with no name
 
 # What channels are called, and what the columns with their addresses are. A whole name must fit: `has_phone` is no address.
@@ -105,7 +106,7 @@ def _likely_address(exported: dict[str, str], keep: Sequence[str], channel: str 
 
 
 def _is_ours(column: str) -> bool:
-    return name_key(column) in (*LIST_COLUMNS, "uplift")
+    return name_key(column) in (*LIST_COLUMNS, *EXTRA_COLUMNS)
 
 
 def address_key(text: str) -> str:

@@ -72,7 +72,7 @@ def _explained(cut_model: CutModel, batch: Batch, ids: pa.Table) -> ExplainedRow
     contributions = model.contributions(bins)
     if model.predicts_uplift:
         model.set_channels(bins, model.control_positions[channels])
-        contributions -= model.contributions(bins)
+        contributions = model.uplift_sign * (contributions - model.contributions(bins))
 
     columns = []
     for feature in model.features:

@@ -62,10 +62,8 @@ def _are_important(layout: Layout, offering: Offering, differences: list[Differe
     folder = Versions(layout, offering.name).path(offering.scoring_model.version)
     if not folder.is_dir():  # a served model has no record of its importances, so every column counts
         return True
-    importance = files.load_record(folder).shap_importance
-    return sum(importance[difference.column] for difference in differences) >= IMPORTANT_SHARE * sum(
-        importance.values()
-    )
+    shares = files.load_record(folder).importance_shares
+    return sum(shares[difference.column] for difference in differences) >= IMPORTANT_SHARE
 
 
 def _is_mostly(count: float, rows: float) -> bool:

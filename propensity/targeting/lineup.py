@@ -9,7 +9,7 @@ from propensity.specs.campaign import Campaign
 from propensity.specs.channels import ChannelKey, channel_key
 from propensity.specs.company import Company
 from propensity.specs.errors import InputError
-from propensity.specs.product import Cutoff, Meaning, Product
+from propensity.specs.product import UNKNOWN_GAIN, Cutoff, Meaning, Product
 from propensity.store.layout import Layout
 from propensity.store.models import Versions
 from propensity.targeting.candidates.source import CandidateSource
@@ -45,10 +45,15 @@ class Offering:
     def is_uplift(self) -> bool:
         return self.product.objective == "uplift"
 
+    @property
+    def extra_columns(self) -> list[str]:
+        """Those that its scores have, and not every product's."""
+        return ["uplift"] * self.is_uplift + ["expected_spend"] * self.product.is_valued_by_spend
+
     def score_means(self, layout: Layout) -> Meaning:
         """A file of scores is taken for the product's own model's, if it has one."""
         has_model = self.cut_model or Versions(layout, self.name).champion()
-        return self.product.score_meaning if has_model else "responds"
+        return self.product.score_meaning if has_model or self.product.goal == "lapse" else "responds"
 
     def sales_range(self, expected: float, contacts: float) -> tuple[float, float] | None:
         """None for a file of scores, whose past is not known, and for uplift, which the level's movement does not bound."""
@@ -83,7 +88,9 @@ def lineup_for(
     products = {name: layout.product_terms(name) for name in layout.product_names(wanted)}
     has_table_products = any(product.table for product in products.values())
     for name, product in products.items():
-        if campaign and product.table and not source.scores:
+        if campaign and product.has_unknown_gain:
+            obstacle: str | None = UNKNOWN_GAIN
+        elif campaign and product.table and not source.scores:
             obstacle = _no_model(layout, name) if campaign.table else _NEEDS_TABLE
         else:
             obstacle = _obstacle(layout, name, product, source, has_table_products and not wanted)

@@ -46,6 +46,7 @@ class TargetList(TableResult):
     buys_anyway: bool = False  # the responses are purchases that need no contact
     committed: str | None = None  # its name in the ledger
     controls: int = 0  # chosen, and held back
+    goal: str = "buy"  # with "lapse", the responses are customers who lapse
 
 
 @dataclass

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from propensity.audience.conditions import evaluate_rules
 from propensity.audience.draws import drawn_below
-from propensity.audience.eligibility import can_be_owned, eligible_rule, keep_ineligible, keep_owners
+from propensity.audience.eligibility import can_be_owned, eligible_rule, keep_inactive, keep_ineligible, keep_owners
 from propensity.audience.history import check_log, open_controls
+from propensity.audience.log_gaps import require_recent_purchases
 from propensity.audience.population import CustomerBase
 from propensity.campaign.plan import HOUSEMATE
 from propensity.consent.opt_outs import match_opt_outs
@@ -83,6 +84,20 @@ def _owners(context: RuleContext) -> Iterator[Stopped]:
             context.match_rates[product.purchases.label] = share
             owners = keep_owners(context.warehouse, people, offering.name, product)
             yield Stopped(f"SELECT position FROM {owners}", product=at)
+
+
+def _inactive(context: RuleContext) -> Iterator[Stopped]:
+    warehouse, needed_for = context.warehouse, "the rule on who is active"
+    for at, offering in enumerate(context.candidates.offerings):
+        product, purchases = offering.product, offering.product.purchases
+        if purchases and product.goal == "lapse":
+            people = context.identified(needed_for)
+            require_recent_purchases(warehouse.log(purchases), purchases, people.day, product.active_days)
+            context.match_rates[purchases.label] = check_log(
+                warehouse, purchases, people, needed_for, product.active_days
+            )
+            inactive = keep_inactive(warehouse, people, offering.name, product)
+            yield Stopped(f"SELECT position FROM {inactive}", product=at)
 
 
 def _other_rows_of_responders(context: RuleContext) -> Iterator[Stopped]:
@@ -177,6 +192,7 @@ RULES = (
         "not eligible", "They do not meet the product's conditions, or it is not known that they do.", _ineligible
     ),
     ContactRule(OWNS_IT, "They have the product, or bought it too recently to be offered it again.", _owners),
+    ContactRule("not active", "They have not bought lately, so it is too late to keep them from lapsing.", _inactive),
     ContactRule(
         RESPONDED, "The file that was scored shows that they have said yes already.", _other_rows_of_responders
     ),

@@ -89,6 +89,7 @@ class PartScores:
     inputs: InputCounts = field(default_factory=InputCounts)
     # By a rule's name, those whom their own rows show it to stop.
     marked: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    spends: Floats | None = None  # for each candidate, whatever the channel, if the product is valued by spend
 
     @classmethod
     def blank(cls, channel_names: Sequence[str | None], candidates: int, with_uplifts: bool) -> Self:
@@ -108,6 +109,10 @@ class PartScores:
         spread.inside[:, places] = self.inside
         if spread.uplifts is not None:
             spread.uplifts[:, places] = self.uplifts
+        if self.spends is not None:
+            spends = np.full(candidates, np.nan)
+            spends[places] = self.spends
+            spread = replace(spread, spends=spends)
         return replace(spread, model_channels=self.model_channels, inputs=self.inputs)
 
     def in_each(self, channels: Sequence[str | None]) -> Self:
@@ -130,6 +135,11 @@ class PartScores:
         """One of its arrays at these cells."""
         return np.broadcast_to(values, self.inside.shape)[channel_rows, places]
 
+    @property
+    def known_spends(self) -> Floats:
+        """NaN in a part where nobody was scored."""
+        return np.full(self.inside.shape[1], np.nan) if self.spends is None else self.spends
+
     def channel_column(self, channels: NDArray[np.int32]) -> pa.Array:
         # Given a dictionary with repeats, Arrow's Parquet writer pads the file with whatever was in memory.
         return pa.array(self.channel_names, pa.string()).dictionary_encode().take(channels)
@@ -149,30 +159,37 @@ def predict(cut_model: CutModel, batch: Batch) -> PartScores:
             inputs.empty[feature.name] = inputs.rows - int(np.count_nonzero(bins[span]))
         elif feature.name != model.channel:
             inputs.empty[feature.name] = batch.features[feature.name].null_count
+    spends = model.spend.expected(bins) if model.spend and cut_model.is_valued_by_spend else None
     if model.channel and model.channel in batch.features.column_names:
-        return _in_own_channels(cut_model, bins, batch.features[model.channel], inputs)
-    return _in_every_channel(cut_model, bins, inputs)
+        return _in_own_channels(cut_model, bins, batch.features[model.channel], inputs, spends)
+    return _in_every_channel(cut_model, bins, inputs, spends)
 
 
 def _for_everyone(positions: NDArray[np.int32], rows: int) -> NDArray[np.int32]:
     return np.broadcast_to(positions[:, None], (len(positions), rows))
 
 
-def _in_every_channel(cut_model: CutModel, bins: Bins, inputs: InputCounts) -> PartScores:
+def _in_every_channel(cut_model: CutModel, bins: Bins, inputs: InputCounts, spends: Floats | None) -> PartScores:
     model, positions, uplifts = cut_model.model, cut_model.positions, None
     if model.predicts_uplift:
         controls, control_of = np.unique(model.control_positions[positions], return_inverse=True)
         scored = model.probabilities(bins, _for_everyone(np.append(positions, controls), inputs.rows))
         probabilities = scored[: len(positions)]
-        uplifts = probabilities - scored[len(positions) + control_of]
+        uplifts = model.uplift_sign * (probabilities - scored[len(positions) + control_of])
     else:
         probabilities = model.probabilities(bins, _for_everyone(positions, inputs.rows))
-    inside = (probabilities if uplifts is None else uplifts) >= cut_model.thresholds[:, None]
+    inside = (
+        cut_model.cut_scores(probabilities if uplifts is None else uplifts, spends) >= cut_model.thresholds[:, None]
+    )
     channels = np.arange(len(positions), dtype=np.int32)[:, None]
-    return PartScores(probabilities, uplifts, inside, channels, cut_model.channels, positions[:, None], inputs)
+    return PartScores(
+        probabilities, uplifts, inside, channels, cut_model.channels, positions[:, None], inputs, spends=spends
+    )
 
 
-def _in_own_channels(cut_model: CutModel, bins: Bins, column: codes.Cells, inputs: InputCounts) -> PartScores:
+def _in_own_channels(
+    cut_model: CutModel, bins: Bins, column: codes.Cells, inputs: InputCounts, spends: Floats | None
+) -> PartScores:
     model, cells = cut_model.model, codes.distinct(column)
     positions = model.channel_positions(cells).copy()
     blank = positions == len(model.channels)
@@ -190,5 +207,5 @@ def _in_own_channels(cut_model: CutModel, bins: Bins, column: codes.Cells, input
         channels = np.where(is_new, len(names) + np.asarray(pc.fill_null(cells.indices, 0)), positions).astype(np.int32)
         names += codes.plain(cells.dictionary).to_pylist()
     probabilities = model.probabilities(bins, positions[None])
-    inside = probabilities >= cut_model.own_thresholds[positions]
-    return PartScores(probabilities, None, inside, channels[None], names, positions[None], inputs)
+    inside = cut_model.cut_scores(probabilities, spends) >= cut_model.own_thresholds[positions]
+    return PartScores(probabilities, None, inside, channels[None], names, positions[None], inputs, spends=spends)

@@ -44,7 +44,7 @@ def pack(folder: Path, version: Path, name: str, product: Product, company: Comp
         "name": name,
         "product": product.model_dump(
             mode="json",
-            include={"channels", "cutoff", "margin", "cost", "objective", "expect_change"},
+            include={"goal", "channels", "cutoff", "margin", "save_rate", "cost", "objective", "expect_change"},
             exclude_unset=True,
         ),
         "channels": {channel: spec and {"cost": spec.cost} for channel, spec in company.channels.items()},
@@ -54,7 +54,9 @@ def pack(folder: Path, version: Path, name: str, product: Product, company: Comp
         "missing": table.missing if table else {},
         "outcome": {"target": table.target, "positive": table.positive} if table and not table.other_products else None,
         # The rules need the workspace's files, which a served model does not have.
-        "has_rules": bool(company.has_contact_rules or product.eligible or can_be_owned(product)),
+        "has_rules": bool(
+            company.has_contact_rules or product.eligible or can_be_owned(product) or product.goal == "lapse"
+        ),
     }
     write_json(folder / TERMS, terms)
     return terms
@@ -80,6 +82,7 @@ def signature(model: Model, terms: dict[str, Any]) -> Any:
     ]
     outputs = {"product": "string", "channel": "string", "probability": "double", "selected": "boolean"}
     outputs |= {"uplift": "double"} if model.predicts_uplift else {}
+    outputs |= {"expected_spend": "double"} if isinstance(terms["product"].get("margin"), dict) else {}
     outputs |= {"inside_cutoff": "boolean", "left_off": "string"}
     return ModelSignature(
         Schema(inputs),

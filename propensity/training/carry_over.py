@@ -11,7 +11,7 @@ from propensity.dataset.sample import NextCustomers, Sample
 from propensity.evaluation.cutoffs import CutoffCurve, quantiles
 from propensity.evaluation.ranking import Floats, expit, log_losses, logit
 from propensity.model.calibration import Calibration
-from propensity.model.features import encode
+from propensity.model.features import Bins, encode
 from propensity.model.model import Model
 from propensity.model.population import Population
 from propensity.training.calibrators import platt
@@ -24,8 +24,9 @@ def for_customers(model: Model, customers: NextCustomers, previous: Model | None
     With `previous`, that champion's shares of customers are kept. Rows that our own lists chose say nothing of the
     sales below the cutoff, so a cutoff set from them would keep 90% of the last 90%, again and again.
     """
-    gains = _gains(model, customers.features, customers.day)
-    population = Population.of(gains, None, customers.count, customers.day or 0)
+    bins = _bins(model, customers.features, customers.day)
+    gains, spends = model.gains(bins), model.spend.expected(bins) if model.spend else None
+    population = Population.of(gains, None, customers.count, customers.day or 0, spends)
     if model.population:
         population = replace(population, held_out=model.population.held_out)
     if model.predicts_uplift:
@@ -43,12 +44,12 @@ def expected_recall(
     model: Model, thresholds: Floats, positions: NDArray[np.int32], features: pa.Table, day: Any
 ) -> float:
     """Of these customers' expected sales in the offered channels, the share that is inside the cutoff."""
-    probabilities = _gains(model, features, day)[positions]
+    probabilities = model.gains(_bins(model, features, day))[positions]
     return float(probabilities[probabilities >= thresholds[:, None]].sum() / probabilities.sum())
 
 
-def _gains(model: Model, features: pa.Table, day: Any) -> Floats:
-    return model.gains(encode(model.features, features, day, later=model.channel)[0])
+def _bins(model: Model, features: pa.Table, day: Any) -> Bins:
+    return encode(model.features, features, day, later=model.channel)[0]
 
 
 def recalibrated(model: Model, probabilities: Floats, sample: Sample) -> Model | None:

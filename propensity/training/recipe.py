@@ -115,11 +115,19 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_
     # The latest rows only set the level, after the curves: the shipped model has learnt part of it for itself.
     calibrating = in_train | (sample.splits == TEST)
     model = _finish(dataset, final, shipped, methods[method], out_of_fold_scores, calibrating)
+    trial, model = (replace(finished, goal=product.goal) for finished in (trial, model))
     probabilities = trial.calibration.probabilities(out_of_fold_scores, channels)
     judged = JudgedRows(sample, final.bins, channels, probabilities)
     model = _for_next_list(model, trial, dataset, judged, calibrating, product.objective == "uplift")
 
     stage("explaining")
+    shap_importance, explanations = explain(model, final, dataset, channels, probabilities) if is_reported else ({}, [])
+    expected_spends, spend = None, None
+    if product.is_valued_by_spend:
+        from propensity.training.spend import with_spend
+
+        stage("modelling the spend")
+        model, expected_spends, spend = with_spend(model, dataset, list(training.kinds), all_rows, product.seed)
     uncalibrated = expit(out_of_fold_scores + train_sample.log_odds_shift)
     held_out = HeldOut(
         sample.splits,
@@ -130,8 +138,9 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_
         channels,
         uncalibrated,
         probabilities,
+        spends=sample.spends,
+        expected_spends=expected_spends,
     ).take(np.isin(sample.splits, (TEST, OOT)))
-    shap_importance, explanations = explain(model, final, dataset, channels, probabilities) if is_reported else ({}, [])
     customers, audience_drift = _profiles(model, dataset)
     findings = Findings(
         splits={name: SplitSize(**size) for name, size in dataset.splits.items()},
@@ -159,6 +168,8 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_
         explanations=explanations,
         audience_drift=audience_drift,
     )
+    if spend:
+        findings = findings.model_copy(update={"spend": spend})
     if product.objective == "uplift":
         judges: list[tuple[Model, Bins, NDArray[Any]]] = [(trial, outside_bins, ~in_train)]
         for fold, ensemble in enumerate(blend.fold_models()):

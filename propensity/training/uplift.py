@@ -17,9 +17,10 @@ from propensity.model.record import ChannelUplift
 
 
 def in_every_channel(model: Model, bins: Bins) -> Floats:
-    return model.probabilities(
-        bins.copy(), np.arange(len(model.channels), dtype=np.int32)[:, None].repeat(bins.shape[1], axis=1)
-    )
+    """The chance of buying, which for a lapse is that of staying."""
+    channels = np.arange(len(model.channels), dtype=np.int32)[:, None].repeat(bins.shape[1], axis=1)
+    probabilities = model.probabilities(bins.copy(), channels)
+    return 1 - probabilities if model.goal == "lapse" else probabilities
 
 
 def with_uplift_cutoffs(model: Model, bins: Bins, sample: Sample) -> Model:
@@ -46,15 +47,16 @@ def judge_uplift(
     probabilities = np.empty((len(model.channels), len(sample)))
     for fold_model, bins, rows in held_out:
         probabilities[:, rows] = in_every_channel(fold_model, bins)
+    is_lapse = model.goal == "lapse"
+    bought = sample.labels != is_lapse
     by_channel = {}
     for position in model.treated_positions:
         control = model.control_positions[position]
         rows = np.isin(channels, (position, control))
         treated = probabilities[position, rows]
-        rankings = {"uplift": treated - probabilities[control, rows], "propensity": treated}
+        untreated = probabilities[control, rows]
+        rankings = {"uplift": treated - untreated, "propensity": 1 - untreated if is_lapse else treated}
         by_channel[model.channels[position]] = ChannelUplift.model_validate(
-            qini(
-                rankings, channels[rows] == position, sample.labels[rows], sample.weights[rows], sample.customers[rows]
-            )
+            qini(rankings, channels[rows] == position, bought[rows], sample.weights[rows], sample.customers[rows])
         )
     return by_channel

@@ -54,7 +54,7 @@ def test_later_rows_move_no_period():
 
 
 def test_rows_that_tie_share_the_room_and_their_own_costs():
-    tally = Tally(sample_of([1, 1, 0, 0], [1, 1, 3, 5]), margin=10, costs=np.array([1, 2, 0.5, 1]))
+    tally = Tally(sample_of([1, 1, 0, 0], [1, 1, 3, 5]), np.array([10, 10, 0, 0]), costs=np.array([1, 2, 0.5, 1]))
     by_model = np.array([1, 0, 2 / 3, 0])  # 3 of the 10
     result = tally.rule_result(np.array([9.0, 5, 5, -np.inf]), by_model)
     assert (result.sales, result.recall, result.share_for_same_sales) == pytest.approx((1.5, 0.75, 0.1))

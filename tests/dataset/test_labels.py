@@ -69,7 +69,7 @@ def test_logs_that_match_nobody_show_examples_from_both(tmp_path):
         dataset_of(workspace)
 
 
-def test_without_contacts_each_month_has_those_seen_before_it(tmp_path):
+def test_without_contacts_each_regular_day_has_those_seen_before_it(tmp_path):
     purchases = [
         ("a", "2025-04-01", 5),
         ("b", "2025-06-10", 5),
@@ -79,24 +79,26 @@ def test_without_contacts_each_month_has_those_seen_before_it(tmp_path):
     ]
     workspace = log_workspace(tmp_path, None, purchases, {"repeat_after_days": 0})
     assert rows_of(workspace) == [
-        ("a", "2025-05-01", 0),
-        ("a", "2025-06-01", 0),
+        *(("a", f"2025-{day}", 0) for day in ("04-15", "05-01", "05-15", "06-01", "06-15")),
+        ("b", "2025-06-15", 0),
         ("a", "2025-07-01", 0),
         ("b", "2025-07-01", 1),
+        ("a", "2025-07-15", 1),
+        ("b", "2025-07-15", 0),
     ]
 
     save({"id": ["a", "b", "c"]}, tmp_path / "customers.csv")
     listed = log_workspace(
         tmp_path, None, purchases, {"repeat_after_days": 0}, {"customers": {"path": "customers.csv"}}
     )
-    assert len(rows_of(listed)) == 4  # today's list says nothing about who was there in May
+    assert len(rows_of(listed)) == 10  # today's list says nothing about who was there in May
 
     save(
         {"id": ["b", "c"], "from": ["2025-05-20", "2025-01-01"], "to": [None, "2025-05-01"]}, tmp_path / "customers.csv"
     )
     customers = {"customers": {"path": "customers.csv", "since": "from", "until": "to"}}
     dated = log_workspace(tmp_path, None, purchases, {"repeat_after_days": "never"}, customers)
-    assert rows_of(dated) == [("c", "2025-04-01", 0), ("b", "2025-06-01", 1)]
+    assert rows_of(dated) == [("c", "2025-04-01", 0), ("c", "2025-04-15", 0), ("b", "2025-06-01", 1)]
 
 
 def test_an_unknown_age_is_not_eligible_and_is_counted(tmp_path):

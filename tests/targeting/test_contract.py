@@ -12,7 +12,8 @@ from tests.targeting.company import CAMPAIGN_RULES, DAY, EVERY_RULE, plant
 
 
 def test_the_company_has_every_rule_that_is_worked_out_and_each_stops_someone(planted):
-    worked_out = {rule.name for rule in RULES if rule.find} - {"already responded"}  # only a labelled table shows that
+    # Only a labelled table shows the first, and only a lapse has the second, which tests/goals plants.
+    worked_out = {rule.name for rule in RULES if rule.find} - {"already responded", "not active"}
     assert worked_out <= {*EVERY_RULE, *CAMPAIGN_RULES}
     assert set(planted.rules.rule.dropna()) == set(EVERY_RULE)
     assert planted.permitted.id.nunique() > 400

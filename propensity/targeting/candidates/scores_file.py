@@ -31,12 +31,14 @@ from propensity.warehouse.logs import day_number
 from propensity.warehouse.staging import Needs
 from propensity.warehouse.warehouse import Warehouse, product_keys
 
-_OPTIONAL_NUMBERS = ("selected", "inside_cutoff", "uplift")
+_OPTIONAL_NUMBERS = ("selected", "inside_cutoff", "uplift", "expected_spend")
 _OUR_COLUMNS = ("product", "channel", "probability", *_OPTIONAL_NUMBERS, "left_off", "rank", "reasons")
 
 
 def _codes_of(offering: Offering) -> set[str]:
-    return {*product_keys(offering.name, offering.product), *codes.keys_of([offering.name])}
+    """Scores under a product's code are chances of buying it, so those of lapsing go by name alone."""
+    keys = product_keys(offering.name, offering.product) if offering.product.goal == "buy" else []
+    return {*keys, *codes.keys_of([offering.name])}
 
 
 def customer_file(
@@ -85,6 +87,7 @@ class FileTerms:
     source: Source
     channels: list[str | None]
     has_uplifts: list[bool]  # by product
+    has_spends: list[bool]
     rule_names: list[str]  # those that `left_off` holds
 
 
@@ -102,6 +105,7 @@ class ScoresPart(CustomerPart):
         shape = len(terms.has_uplifts), len(terms.channels), len(self.span)
         grids: dict[str, NDArray[Any]] = {"probability": np.full(shape, np.nan), "inside": np.zeros(shape, bool)}
         grids |= {"uplift": np.full(shape, np.nan)} if any(terms.has_uplifts) else {}
+        grids |= {"expected_spend": np.full(shape, np.nan)} if any(terms.has_spends) else {}
         if not len(rows):
             return grids
         values, cells = self._checked_values(rows, places), rows["cell"].to_numpy() * np.int64(len(self.span)) + places
@@ -112,7 +116,7 @@ class ScoresPart(CustomerPart):
             self._refuse_repeats(rows, cells)
             # One address in two spellings is one customer. The last value to be written wins.
             order = np.lexsort((values["probability"], values["rule"] >= 0))
-        for name in ("probability", "inside", "uplift") if repeats else ("inside", "uplift"):
+        for name in (*["probability"] * bool(repeats), "inside", "uplift", "expected_spend"):
             if name in grids:
                 grids[name].ravel()[cells[order]] = values[name][order]
         if (values["rule"] >= 0).any():
@@ -138,6 +142,14 @@ class ScoresPart(CustomerPart):
                 f'{terms.source.label}: the customer "{customer}" has the probability '
                 f"{numbers['probability'][faulty][0]:g}. Each must be from 0 to 1, and each uplift from -1 to 1."
             )
+        if any(terms.has_spends):
+            needs_spend = np.repeat(terms.has_spends, len(terms.channels))[rows["cell"].to_numpy()]
+            spends = numbers["expected_spend"]
+            if (faulty := needs_spend & ~(np.isfinite(spends) & (spends >= 0))).any():
+                raise InputError(
+                    f'{terms.source.label}: the customer "{self.keys(places[faulty][:1])[0].as_py()}" has an '
+                    "expected_spend that is empty or negative. A product with `share_of_spend` needs one in every row."
+                )
         rule = rows["rule"].to_numpy() if "rule" in rows.column_names else np.broadcast_to(np.int32(-1), len(rows))
         verdicts = [numbers[name] > 0 for name in ("selected", "inside_cutoff") if name in numbers]
         if len(verdicts) == 2:  # someone has unselected a row by hand, or removed the column that says why
@@ -164,6 +176,7 @@ class ScoresPart(CustomerPart):
             uplifts=grids["uplift"][product] if terms.has_uplifts[product] else None,
             inside=grids["inside"][product],
             marked=marked,
+            spends=np.fmax.reduce(grids["expected_spend"][product]) if terms.has_spends[product] else None,
         )
 
     def reasons(self, product: int, rows: Rows, model_channels: NDArray[Any]) -> pa.Array:
@@ -189,6 +202,8 @@ class ScoredCandidates(CustomerCandidates):
         self.judged_earlier = read_receipt(warehouse.layout, file.source)
         if any(offering.is_uplift for offering in offerings):
             file.rows.find("uplift", "a product with `objective: uplift`")
+        if any(offering.product.is_valued_by_spend for offering in offerings):
+            file.rows.find("expected_spend", "a product with `share_of_spend`")
         for offering in offerings:
             if offering.is_cutoff_asked and not offering.product.cutoff.counts_rows:
                 raise InputError("--recall and --lift need the product's model. With --scores, use --top or --share.")
@@ -277,5 +292,6 @@ class ScoredCandidates(CustomerCandidates):
 
     def _part_opener(self) -> Callable[[int], Part]:
         has_uplifts = [offering.is_uplift for offering in self.offerings]
-        terms = FileTerms(self._file.source, self.channels, has_uplifts, self._rule_names)
+        has_spends = [offering.product.is_valued_by_spend for offering in self.offerings]
+        terms = FileTerms(self._file.source, self.channels, has_uplifts, has_spends, self._rule_names)
         return partial(ScoresPart, terms, self.scratch, self.id_names, self._kept_aliases)

@@ -55,7 +55,8 @@ def write_claims(planner: Planner, part: int, matrix: OfferMatrix) -> None:
     cells = places, slice(None), sharers["channel"].to_numpy()
     permitted = matrix.permitted[cells]
     is_open = permitted & matrix.inside[cells]
-    worth = np.where(is_open, matrix.gains[cells] * np.where(planner.margins > 0, planner.margins, 1), -np.inf)
+    gains = matrix.gains[cells] * (1 if matrix.spends is None else matrix.spends[places])
+    worth = np.where(is_open, gains * np.where(planner.margins > 0, planner.margins, 1), -np.inf)
     claims = sharers.append_column("worth", pa.array(worth.max(axis=1)))
     parts.write("claims", part, claims.filter(permitted.any(axis=1)))
 

@@ -24,8 +24,15 @@ BARRIERS = ["permitted", *RULE_NAMES]
 
 
 def offer_matrices(candidates: Candidates, channels: list[str | None]) -> OfferMatrices:
-    products = [offering.name for offering in candidates.offerings]
-    return OfferMatrices(candidates.scratch, products, channels, candidates.offerings[0].is_uplift, STAGES)
+    offerings = candidates.offerings
+    return OfferMatrices(
+        candidates.scratch,
+        [offering.name for offering in offerings],
+        channels,
+        STAGES,
+        with_uplifts=[at for at, offering in enumerate(offerings) if offering.is_uplift or offering.product.save_rate],
+        with_spends=[at for at, offering in enumerate(offerings) if offering.product.is_valued_by_spend],
+    )
 
 
 def allocate_offers(screened: Screened, planner: Planner, where: str) -> tuple[Allocation, list[Tally]]:
@@ -71,7 +78,7 @@ def _matrix(judge: Judge, matrices: OfferMatrices, part: Part) -> tuple[OfferMat
     stops, tallies = judge.stops.in_part(part), []
     matrix = matrices.blank(len(part.span))
     for product, verdicts in enumerate(judge.verdicts(part, stops)):
-        _fill(matrix, product, verdicts, matrices.channels)
+        _fill(matrix, product, verdicts, matrices.channels, judge.stops.offerings[product].product.save_rate)
         tallies.append(Tally.of(verdicts))
     for at, channel in enumerate(matrices.channels):
         codes = stops.barriers(channel)
@@ -79,7 +86,9 @@ def _matrix(judge: Judge, matrices: OfferMatrices, part: Part) -> tuple[OfferMat
     return matrix, tallies
 
 
-def _fill(matrix: OfferMatrix, product: int, verdicts: Verdicts, channels: Sequence[str | None]) -> None:
+def _fill(
+    matrix: OfferMatrix, product: int, verdicts: Verdicts, channels: Sequence[str | None], save_rate: float | None
+) -> None:
     scores, permitted, furthest = verdicts.scores, verdicts.permitted, verdicts.furthest
     rows = {channel_key(name): row for row, name in enumerate(scores.channel_names)}
     for at, channel in enumerate(channels):
@@ -90,6 +99,8 @@ def _fill(matrix: OfferMatrix, product: int, verdicts: Verdicts, channels: Seque
         matrix.permitted[:, product, at] = permitted[row]
         matrix.model_channels[product, at] = scores.model_channels[row, 0]
         if matrix.uplifts is not None:
-            matrix.uplifts[:, product, at] = scores.gains[row]
+            matrix.uplifts[:, product, at] = scores.gains[row] * (save_rate or 1)
+    if matrix.spends is not None and scores.spends is not None:
+        matrix.spends[:, product] = scores.spends
     matrix.stages[:, product] = furthest + verdicts.selected.any(axis=0)
     matrix.in_audience[:, product] = furthest >= IN_AUDIENCE

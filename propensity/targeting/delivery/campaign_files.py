@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from propensity.campaign.allocation import Allocation
+from propensity.campaign.offers import OfferMatrices
 from propensity.campaign.plan import ARMS, Plan, Planner
 from propensity.campaign.sums import Sums
 from propensity.engines.base import Engine
@@ -25,7 +26,7 @@ from propensity.targeting.candidates.base import Part
 from propensity.targeting.candidates.customers import id_columns
 from propensity.targeting.delivery.ranked_list import numbered
 from propensity.targeting.delivery.sender_files import write_for_sender
-from propensity.targeting.details import DETAILS, LIST_COLUMNS, Details, detail_name, export_for
+from propensity.targeting.details import DETAILS, EXTRA_COLUMNS, LIST_COLUMNS, Details, detail_name, export_for
 
 
 def channel_file(channel: str | None) -> str:
@@ -44,6 +45,18 @@ def _reasons(part: Part, plan: Plan) -> pa.Array:
     return pa.concat_arrays(by_product).take(np.argsort(np.argsort(plan.products, kind="stable")))
 
 
+def _extra_columns(matrices: OfferMatrices, plan: Plan) -> dict[str, pa.Array]:
+    """Each is empty for the offers of products that do not have it."""
+    columns, matrix = {}, plan.matrix
+    if matrix.uplifts is not None:
+        uplifts = matrix.uplifts[plan.customers, plan.products, plan.channels]
+        columns["uplift"] = pa.array(uplifts, mask=~np.isin(plan.products, matrices.with_uplifts))
+    if matrix.spends is not None:
+        spends = matrix.spends[plan.customers, plan.products]
+        columns["expected_spend"] = pa.array(spends, mask=~np.isin(plan.products, matrices.with_spends))
+    return columns
+
+
 def write_part(planner: Planner, allocation: Allocation, part: Part) -> Sums:
     """On a worker: the part's offers, and each of its customers' fate."""
     matrices, plan = planner.matrices, planner.plan(allocation, part.number)
@@ -57,7 +70,7 @@ def write_part(planner: Planner, allocation: Allocation, part: Part) -> Sums:
         "probability": matrix.probabilities[offers],
         "expected_value": plan.values,
         "reasons": _reasons(part, plan),
-        **({} if matrix.uplifts is None else {"uplift": matrix.uplifts[offers]}),
+        **_extra_columns(matrices, plan),
         "arm": pa.array(ARMS).take(plan.arms[plan.customers]),
         "inside_cutoff": matrix.inside[offers],
         "draw_probability": plan.draw_chances,
@@ -77,7 +90,7 @@ def write_ledger_files(engine: Engine, folder: Path, planner: Planner, details: 
     """Join the parts, a batch at a time, the most valuable offers first."""
     matrices, worth = planner.matrices, "expected_value"
     if planner.is_list:
-        worth = "uplift" if matrices.has_uplifts else "probability"
+        worth = "uplift" if matrices.with_uplifts else "probability"
     offers = engine.parquet("offers", matrices.parts.written("offers"))
     names = engine.schema(offers).names[:-1]
     in_order = engine.batches(f"SELECT {', '.join(names)} FROM {offers} ORDER BY {worth} DESC, tie")
@@ -170,7 +183,7 @@ def _offers(folder: Path, wanted: pc.Expression, details: pa.Table | None) -> It
 
 def _as_listed(record: CampaignRecord, offers: pa.Table, details: pa.Table) -> pa.Table:
     columns = id_columns(offers["customer"], record.customer_id)
-    for name in filter(offers.column_names.__contains__, (*LIST_COLUMNS, "uplift")):
+    for name in filter(offers.column_names.__contains__, (*LIST_COLUMNS, *EXTRA_COLUMNS)):
         if name == "expected_value" and record.list_cutoff:  # a list needs no margin, so it may have no value
             columns["selected"] = pa.repeat(True, len(offers))
         else:

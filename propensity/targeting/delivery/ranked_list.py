@@ -42,15 +42,17 @@ def _write_part(judge: Judge, files: Parts, part: Part) -> tuple[Sequence[str], 
     scores, picks = verdicts.scores, best_channels(verdicts)
     places, at_picks = picks.places, partial(scores.at, channel_rows=picks.channel_rows, places=picks.places)
     ids, kept, probabilities = part.ids.take(places), part.kept(places), at_picks(scores.probabilities)
-    check_column_names([*ids.column_names, *kept], LIST_COLUMNS)
+    [offering] = judge.stops.offerings
+    check_column_names([*ids.column_names, *kept], [*LIST_COLUMNS, *offering.extra_columns])
     check_column_names(kept, [name.lower() for name in ids.column_names])
     columns = {
         **dict(zip(ids.column_names, ids.columns, strict=True)),
-        "product": pa.repeat(judge.stops.offerings[0].name, len(places)),
+        "product": pa.repeat(offering.name, len(places)),
         "channel": scores.channel_column(at_picks(scores.channels)),
         "probability": pa.array(probabilities),
         "selected": pa.repeat(True, len(places)),
         **({} if scores.uplifts is None else {"uplift": pa.array(at_picks(scores.uplifts))}),
+        **({"expected_spend": pa.array(scores.known_spends[places])} if offering.product.is_valued_by_spend else {}),
         "reasons": part.reasons(0, places, at_picks(scores.model_channels)),
         **kept,
     }

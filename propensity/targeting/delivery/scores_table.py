@@ -1,7 +1,7 @@
 """The scores table: a row for each score, with what the rules and the cutoff made of it."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,7 +30,7 @@ def constant(text: str, rows: int) -> pa.Array:
     return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [text], safe=False)
 
 
-def _table(ids: pa.Table, product: str, verdicts: Verdicts, with_uplift: bool) -> pa.Table:
+def _table(ids: pa.Table, product: str, verdicts: Verdicts, extras: Collection[str]) -> pa.Table:
     scores, (channels, candidates) = verdicts.scores, verdicts.codes.shape
     has_score = ~np.isnan(scores.probabilities.T.ravel())
     cells = slice(None) if has_score.all() else np.flatnonzero(has_score)
@@ -47,8 +47,12 @@ def _table(ids: pa.Table, product: str, verdicts: Verdicts, with_uplift: bool) -
         "probability": column(scores.probabilities),
         "selected": column(verdicts.selected),
     }
-    if with_uplift:
+    if "uplift" in extras:
         columns["uplift"] = pa.nulls(len(codes), pa.float64()) if scores.uplifts is None else column(scores.uplifts)
+    if "expected_spend" in extras:
+        columns["expected_spend"] = (
+            pa.nulls(len(codes), pa.float64()) if scores.spends is None else column(scores.spends)
+        )
     columns["inside_cutoff"] = column(verdicts.inside)
     is_permitted = codes == PERMITTED
     if is_permitted.all():
@@ -61,18 +65,20 @@ def _table(ids: pa.Table, product: str, verdicts: Verdicts, with_uplift: bool) -
     return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
 
 
-def _tables(judge: Judge, id_names: list[str], with_uplift: bool, part: Part) -> tuple[list[pa.Table], list[Tally]]:
+def _tables(
+    judge: Judge, id_names: list[str], extras: Collection[str], part: Part
+) -> tuple[list[pa.Table], list[Tally]]:
     tables, tallies, ids = [], [], part.ids.rename_columns(id_names)
     for offering, verdicts in zip(judge.stops.offerings, judge.verdicts(part), strict=True):
-        tables.append(_table(ids, offering.name, verdicts, with_uplift))
+        tables.append(_table(ids, offering.name, verdicts, extras))
         tallies.append(Tally.of(verdicts))
     return tables, tallies
 
 
 def _write_part(
-    judge: Judge, id_names: list[str], with_uplift: bool, folder: Path, part: Part
+    judge: Judge, id_names: list[str], extras: Collection[str], folder: Path, part: Part
 ) -> tuple[Path, list[Tally]]:
-    tables, tallies = _tables(judge, id_names, with_uplift, part)
+    tables, tallies = _tables(judge, id_names, extras, part)
     export(tables, path := folder / f"part-{part.number:05}.parquet")
     return path, tallies
 
@@ -86,7 +92,8 @@ class ScoresTable:
             raise InputError("These products have different id columns, so they cannot share a file. Score each alone.")
         check_column_names(self.id_names, (*SCORE_COLUMNS, *VERDICT_COLUMNS))
         offerings = [offering for run in runs for offering in run.candidates.offerings]
-        self._with_uplift = any(offering.is_uplift for offering in offerings)
+        self._extras = {column for offering in offerings for column in offering.extra_columns}
+        check_column_names(self.id_names, sorted(self._extras))
         self.tallies = {offering.name: Tally() for offering in offerings}
         self.notes: list[str] = []
 
@@ -115,9 +122,7 @@ class ScoresTable:
             self.tallies[offering.name] += tally
 
     def _written_by_workers(self, run: Screened) -> Iterator[Path]:
-        write = partial(
-            _write_part, run.judge, self.id_names, self._with_uplift, run.candidates.engine.folder("scores")
-        )
+        write = partial(_write_part, run.judge, self.id_names, self._extras, run.candidates.engine.folder("scores"))
         for path, tallies in run.candidates.visit(write):
             self._add(run, tallies)
             yield path
@@ -129,7 +134,7 @@ class ScoresTable:
                     yield pq.read_schema(path).empty_table()
                     yield from map(pa.table, pq.ParquetFile(path).iter_batches(BATCH_ROWS))
                 continue
-            for tables, tallies in run.candidates.visit(partial(_tables, run.judge, self.id_names, self._with_uplift)):
+            for tables, tallies in run.candidates.visit(partial(_tables, run.judge, self.id_names, self._extras)):
                 self._add(run, tallies)
                 yield from tables
         self._conclude()
