@@ -36,6 +36,7 @@ class Plans:
     ranges: NDArray[np.int64]
     trials: NDArray[np.int64]
     values: Floats
+    sales: Floats
     uses: Floats
 
     @classmethod
@@ -67,13 +68,22 @@ class Priced:
     undecided: NDArray[np.int64]  # customers whom the mix gives only part of an offer
 
 
+@dataclass(frozen=True)
+class Optimum:
+    """What the best plan within some bounds earns, sells and uses, if offers may be split."""
+
+    value: float
+    sales: float
+    uses: Floats
+
+
 def _cut(start: int, end: int, parts: int) -> Ranges:
     edges = np.unique(np.linspace(start, end, parts + 1).astype(np.int64))
     return np.column_stack([edges[:-1], edges[1:]])
 
 
 def _responses(requests: list[tuple[Floats, Ranges]], problem: Problem, first: int) -> tuple[NDArray[np.int64], Floats]:
-    """Which of all the requests' ranges reach this part, and there the value and then the uses of each."""
+    """Which of all the requests' ranges reach this part, and there the value, the sales and then the uses of each."""
     choices = np.empty(problem.open.shape[:2], np.int8)
     costs = np.tile(problem.costs, len(problem.margins))
     numbers = []
@@ -82,9 +92,9 @@ def _responses(requests: list[tuple[Floats, Ranges]], problem: Problem, first: i
     uses = problem.uses
     for prices, ranges in requests:
         touching, local_ranges = within(ranges, problem, first)
-        revenue, contacts = problem.respond(problem.charges(prices), local_ranges, choices)
+        earned, contacts = problem.respond(problem.charges(prices), local_ranges, choices)
         numbers.append(before + touching)
-        totals.append(np.column_stack([revenue - contacts @ costs, contacts @ uses.T]))
+        totals.append(np.column_stack([earned[:, 0] - contacts @ costs, earned[:, 1], contacts @ uses.T]))
         before += len(ranges)
     return np.concatenate(numbers), np.concatenate(totals)
 
@@ -100,22 +110,24 @@ class Pricing:
         self._gap = gap
         problem = partitioned.sample
         self._trials: list[Floats] = []
+        self._known: Plans | None = None
         self._minimums = np.flatnonzero([limit.is_minimum for limit in problem.limits])
         # Falling short of a minimum costs more than any contact could displace.
         paid = problem.costs[problem.costs > 0]
         spread = paid.max() / paid.min() if len(paid) else 1
-        self._penalty = penalty or 10 * (1 + min(spread, 1e4)) * (problem.margins.max() + problem.costs.max())
+        best_revenue = (problem.gains.max(axis=(0, 2), where=problem.open, initial=1) * problem.margins).max()
+        self._penalty = penalty or 10 * (1 + min(spread, 1e4)) * (best_revenue + problem.costs.max())
 
     def _plans(self, wanted: list[tuple[int, Ranges, int]]) -> Plans:
         """For each trial, ranges, and number of the first range."""
         asked = np.concatenate([ranges for _, ranges, _ in wanted])
-        totals = np.zeros((len(asked), 1 + len(self._partitioned.sample.limits)))
+        totals = np.zeros((len(asked), 2 + len(self._partitioned.sample.limits)))
         requests = [(self._trials[trial], ranges) for trial, ranges, _ in wanted]
         for rows, part_totals in self._partitioned.visit(partial(_responses, requests), asked):
             totals[rows] += part_totals
         numbers = np.concatenate([first + np.arange(len(ranges)) for _, ranges, first in wanted])
         trials = np.concatenate([np.full(len(ranges), trial) for trial, ranges, _ in wanted])
-        return Plans(numbers, trials, totals[:, 0], totals[:, 1:])
+        return Plans(numbers, trials, totals[:, 0], totals[:, 1], totals[:, 2:])
 
     def _sampled_prices(self, prices: Floats, used: Floats | None) -> list[Floats]:
         """The prices that share the limits best in the sample, allowing for how unlike everyone it was at `prices`."""
@@ -123,7 +135,7 @@ class Pricing:
         share = len(sample.slots) / self._partitioned.customers
         bounds = sample.bounds
         if used is not None:
-            used_in_sample = _responses([(prices, np.array([[0, len(sample.slots)]]))], sample, 0)[1][0, 1:]
+            used_in_sample = _responses([(prices, np.array([[0, len(sample.slots)]]))], sample, 0)[1][0, 2:]
             bounds = bounds - used + used_in_sample / share
         limits = [
             replace(limit, bound=share * (bound if limit.is_minimum else max(bound, 0)))
@@ -194,6 +206,14 @@ class Pricing:
             useful = np.argsort(np.where(mix.weights > 0, -1, mix.slack), kind="stable")[: 8 * RANGES + 4 * len(bounds)]
             kept = [plans.take(np.sort(useful))]
         return plans, mix, best, bound
+
+    def optimum(self, bounds: Floats) -> Optimum | None:
+        """For other bounds than the limits' own, if they can be met. Each call starts from what the one before found."""
+        self._known, mix, _, _ = self.search(bounds, self._known)
+        weights, plans = mix.weights, self._known
+        if mix.shortfall > MET:
+            return None
+        return Optimum(float(weights @ plans.values), float(weights @ plans.sales), weights @ plans.uses)
 
     def solve(self) -> Priced:
         plans, mix, prices, bound = self.search()

@@ -16,7 +16,8 @@ from propensity.tables.threads import cores, in_threads
 
 NOTHING = -1
 Choices = NDArray[np.int8]  # for each customer and product, the channel or NOTHING
-_BY_CUSTOMER = ("gains", "open", "slots", "counted", "households")
+_BY_CUSTOMER = ("gains", "open", "slots", "counted", "households", "sales_by_cell")
+_CELLS_FOR_THREADS = 500_000  # fewer take less time than starting a thread does
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Problem:
     limits: list[Limit]
     # Ascending, and the same for customers of whom only one may get offers. All of them are counted, or none.
     households: NDArray[np.int64] | None = None
+    sales_by_cell: Floats | None = None  # by customer and cell, where the gains are spend. It decides nothing.
 
     @property
     def _by_customer(self) -> list[str]:
@@ -86,50 +88,57 @@ class Problem:
         return self.gains[customers, products, channels] * self.margins[products] - self.costs[channels]
 
     def respond(self, charges: Floats, ranges: NDArray[np.int64], choices: Choices) -> tuple[Floats, Floats]:
-        """Fill `choices` for the customers in each range; return each range's revenue and its contacts by cell."""
+        """Fill `choices` for the customers in each range; return each range's revenue and sales, and its contacts by cell.
+
+        `charges` are the same for all, or have an entry for each range.
+        """
         ranges = self.in_households(ranges)
-        revenue = np.zeros(len(ranges))
-        contacts = np.zeros((len(ranges), *self.open.shape[1:]))
+        cells = self.open.shape[1:]
+        charges = charges.reshape(-1, *cells)
+        entries = np.arange(len(ranges)) * (len(charges) > 1)
+        sales = self.gains if self.sales_by_cell is None else self.sales_by_cell
+        totals = np.zeros((len(ranges), 2))
+        contacts = np.zeros((len(ranges), *cells))
 
         def work(part: slice) -> None:
-            arrays = self.gains, self.open, self.margins, self.slots, self.counted
-            _respond(*arrays, charges, ranges[part], choices, revenue[part], contacts[part])
+            by_range = entries[part], ranges[part], choices, totals[part], contacts[part]
+            _respond(self.gains, sales, self.open, self.margins, self.slots, self.counted, charges, *by_range)
             if self.households is not None:
-                terms = self.gains, self.margins, self.counted, self.households
-                _keep_one_each(*terms, charges, ranges[part], choices, revenue[part], contacts[part])
+                _keep_one_each(self.gains, sales, self.margins, self.counted, self.households, charges, *by_range)
 
-        if (ranges[:, 1] - ranges[:, 0]).sum() < 20_000:
+        if (ranges[:, 1] - ranges[:, 0]).sum() * np.prod(cells) < _CELLS_FOR_THREADS:
             work(slice(None))
         else:
             step = -(-len(ranges) // cores())
             list(in_threads(work, (slice(start, start + step) for start in range(0, len(ranges), step))))
-        return revenue, contacts.reshape(len(ranges), charges.size)
+        return totals, contacts.reshape(len(ranges), np.prod(cells))
 
     def sales(self, charges: Floats) -> float:
         """What the counted customers would buy, if all chose at these charges."""
         choices = np.empty(self.open.shape[:2], np.int8)
-        self.respond(charges, np.array([[0, len(self.slots)]]), choices)
-        customers, products = np.divmod(np.flatnonzero(choices != NOTHING), len(self.margins))
-        return float(self.gains[customers, products, choices[customers, products]] @ self.counted[customers])
+        return float(self.respond(charges, np.array([[0, len(self.slots)]]), choices)[0][0, 1])
 
 
 @compiled
 def _respond(
     gains: Floats,
+    sales: Floats,
     is_open: NDArray[np.bool_],
     margins: Floats,
     slots: NDArray[np.int8],
     counted: NDArray[np.bool_],
-    charges: Floats,
+    all_charges: Floats,
+    entries: NDArray[np.int64],
     ranges: NDArray[np.int64],
     choices: Choices,
-    revenue: Floats,
+    totals: Floats,
     contacts: Floats,
 ) -> None:
-    products, channels = charges.shape
+    _, products, channels = all_charges.shape
     surplus = np.empty(products)
     best = np.empty(products, np.int8)
     for part in range(len(ranges)):
+        charges = all_charges[entries[part]]
         for customer in range(ranges[part, 0], ranges[part, 1]):
             for product in range(products):
                 most = 0.0
@@ -153,24 +162,28 @@ def _respond(
                 surplus[product] = 0
                 choices[customer, product] = best[product]
                 if counted[customer]:
-                    revenue[part] += gains[customer, product, best[product]] * margins[product]
+                    totals[part, 0] += gains[customer, product, best[product]] * margins[product]
+                    totals[part, 1] += sales[customer, product, best[product]]
                     contacts[part, product, best[product]] += 1
 
 
 @compiled
 def _keep_one_each(
     gains: Floats,
+    sales: Floats,
     margins: Floats,
     counted: NDArray[np.bool_],
     households: NDArray[np.int64],
-    charges: Floats,
+    all_charges: Floats,
+    entries: NDArray[np.int64],
     ranges: NDArray[np.int64],
     choices: Choices,
-    revenue: Floats,
+    totals: Floats,
     contacts: Floats,
 ) -> None:
     """Take back the offers of all in a household but the one whose offers earn most over their charges."""
     for part in range(len(ranges)):
+        charges = all_charges[entries[part]]
         start, stop = ranges[part]
         best = start
         most = 0.0
@@ -191,5 +204,6 @@ def _keep_one_each(
                 channel = choices[loser, product]
                 choices[loser, product] = NOTHING
                 if channel != NOTHING and counted[loser]:
-                    revenue[part] -= gains[loser, product, channel] * margins[product]
+                    totals[part, 0] -= gains[loser, product, channel] * margins[product]
+                    totals[part, 1] -= sales[loser, product, channel]
                     contacts[part, product, channel] -= 1
