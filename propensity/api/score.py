@@ -136,4 +136,5 @@ def make_list(
         buys_anyway=meaning == "buys anyway",
         committed=commit,
         controls=controls,
+        goal=offering.product.goal,
     ).written_to(output)

@@ -7,6 +7,7 @@ import typer
 from propensity.cli import show
 from propensity.cli.options import Products
 from propensity.cli.running import AsJson, run
+from propensity.specs.words import WORDS
 
 if TYPE_CHECKING:
     from propensity.backtest.results import Backtest
@@ -32,11 +33,12 @@ def backtest(
 def _show(result: "Backtest") -> None:
     for name, product in result.products.items():
         typer.secho(f"{name}: {product.verdict}", bold=True)
+        words = WORDS[product.goal]
         for period in product.periods:
             start = period.date or f"row {period.first_row:,}"
             typer.echo(
-                f"  From {start}: {period.share:.0%} of the customers, {period.recall:.0%} of the sales; "
-                f"{period.predicted:,.0f} predicted, {period.actual:,.0f} sold"
+                f"  From {start}: {period.share:.0%} of the customers, {period.recall:.0%} of the {words.sales}; "
+                f"{period.predicted:,.0f} predicted, {period.actual:,.0f} {words.sold}"
             )
         show.notes(product.notes)
     show.notes(f'Skipped "{name}". {reason}' for name, reason in result.skipped.items())

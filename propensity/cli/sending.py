@@ -110,6 +110,8 @@ def show_listed(result: results.TargetList) -> None:
         expected = f", from whom {number} responses are expected"
         if result.buys_anyway:
             expected = f", of whom {number} would buy anyway"
+        if result.goal == "lapse":
+            expected = f", of whom {number} are expected to lapse"
         if result.responses_range:
             expected += " (90% range {:,.0f} to {:,.0f})".format(*result.responses_range)
     typer.secho(f"{result.product}: {result.rows:,} of {result.candidates:,} customers{expected}.", bold=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from propensity.audience.eligibility import keep_ineligible, keep_owners
+from propensity.audience.eligibility import keep_inactive, keep_ineligible, keep_owners
 from propensity.audience.people import People
 from propensity.audience.population import CustomerBase, some_of
 from propensity.audience.sales import COMMON_REPEATS
@@ -98,10 +98,9 @@ class LogDatasets:
         """The labelled rows that meet the condition."""
         warehouse, engine, where = self._warehouse, self._engine, self._warehouse.layout.where(name)
         relation = engine.view("chosen", f"SELECT * FROM {labels.relation} WHERE {condition}")
-        # An experiment's two arms are compared with each other, and need no weights.
-        exposed = (
-            Exposed(relation, True) if product.objective == "uplift" else weigh_by_inclusion(warehouse, name, relation)
-        )
+        # An experiment's two arms are compared with each other, and rows without contacts were chosen by no list.
+        was_chosen = product.contacts and product.objective != "uplift"
+        exposed = weigh_by_inclusion(warehouse, name, relation) if was_chosen else Exposed(relation, True)
         rows = assign_splits(engine, exposed.relation, product.split, where, True, "closes")
         engine.drop(exposed.relation)
         days = days_of(engine, rows.relation)
@@ -208,7 +207,7 @@ class LogDatasets:
                 "the customers", self._watched[key], day, self._warehouse.company.customer_id, is_for_sending=False
             )
             query = f"SELECT s.customer, s.day FROM {people.relation} AS s"
-            for keep_left_out in (keep_ineligible, keep_owners):
+            for keep_left_out in (keep_ineligible, keep_owners, keep_inactive):
                 if left_out := keep_left_out(self._warehouse, people, labelled.name, product):
                     query += f" ANTI JOIN {left_out} ON s.customer = {left_out}.customer"
             queries.append(query)
@@ -225,10 +224,13 @@ class LogDatasets:
             return
         what, counts = next(iter(labelled.labels.reconciliation.items()))
         advice = "Lengthen response_days, or add more history."
+        outcome = "a purchase"
+        if product.goal == "lapse":
+            outcome, advice = "a lapse", "Change response_days or active_days, or add more history."
         if labelled.before is not None:
             raise InputError(
                 f"{where}: before {day_date(labelled.before)}, {rows.responders:,} of {rows.responders + rows.others:,} "
-                f"{what} were known to have led to a purchase; a model needs {FEWEST_RESPONDERS} that did and "
+                f"{what} were known to have led to {outcome}; a model needs {FEWEST_RESPONDERS} that did and "
                 f"{FEWEST_RESPONDERS} that did not. Choose a later day, or add more history."
             )
         left_out = {heading: count for heading, count in counts.items() if not heading.startswith(("a row", "another"))}
@@ -236,10 +238,11 @@ class LogDatasets:
             advice += (
                 " Left out: " + "; ".join(f"{heading}, {count:,}" for heading, count in left_out.items() if count) + "."
             )
+        keys = product_keys(labelled.name, product)
         for role in ("contacts", "purchases"):
             spec = getattr(product, role)
-            spellings = self._warehouse.log(spec).spellings("product") if spec and spec.product else None
-            if spellings is not None and not spellings.keys() & set(product_keys(labelled.name, product)):
+            spellings = self._warehouse.log(spec).spellings("product") if spec and spec.product and keys else None
+            if spellings is not None and not spellings.keys() & set(keys):
                 advice = (
                     f"{role}.product never has the code {listing(product.codes or [labelled.name])} "
                     f"(found: {listing(text for text, _ in spellings.values())}). Set `codes:`"
@@ -247,7 +250,7 @@ class LogDatasets:
                 )
         raise InputError(
             f"{where}: {'only ' * (rows.responders < FEWEST_RESPONDERS)}{rows.responders:,} of "
-            f"{rows.responders + rows.others:,} {what} led to a purchase within {response_days(product)} days; "
+            f"{rows.responders + rows.others:,} {what} led to {outcome} within {response_days(product)} days; "
             f"a model needs {FEWEST_RESPONDERS} that did and {FEWEST_RESPONDERS} that did not. {advice}"
         )
 
@@ -413,4 +416,6 @@ class LogDatasets:
                 "label": batch["label"].cast(pa.int8()),
                 "split": pa.array(SPLIT_NAMES).take(batch["split"]),
             }
+            if "spend" in batch.column_names:
+                columns["spend_in_window"] = batch["spend"]
             yield pa.table(columns | {name: features[origin] for name, origin in labelled.features.items()})
