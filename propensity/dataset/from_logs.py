@@ -24,7 +24,7 @@ from propensity.tables.memory import MemoryTable
 from propensity.tables.table import in_order
 from propensity.tables.typed import TypedReader
 from propensity.warehouse.feature_source import Spine
-from propensity.warehouse.features import Origin, catalogue, fetch_features, find_feature, join_features
+from propensity.warehouse.features import Origin, catalogue, fetch_features, find_feature, join_features, runs_of_days
 from propensity.warehouse.logs import day_date
 from propensity.warehouse.warehouse import Warehouse, product_keys
 
@@ -395,16 +395,13 @@ class LogDatasets:
         feature_sources = self._warehouse.shared_feature_sources | self._warehouse.product_feature_sources(
             labelled.name, labelled.product
         )
-        by_day = np.array(
-            engine.rows(f"SELECT day, COUNT(*) AS n FROM {labelled.rows.relation} GROUP BY 1 ORDER BY 1"), int
-        ).reshape(-1, 2)
-        chunks = (np.cumsum(by_day[:, 1]) - 1) * len(labelled.features) // CHUNK_CELLS
+        by_day = dict(engine.rows(f"SELECT day, COUNT(*) AS n FROM {labelled.rows.relation} GROUP BY 1"))
         parts = "".join(f", {sql.key_part('customer', at, len(ids))} AS id{at}" for at in range(len(ids)))
-        for days in np.split(by_day[:, 0], np.flatnonzero(np.diff(chunks)) + 1):
+        for days in runs_of_days(feature_sources, by_day, CHUNK_CELLS // max(len(labelled.features), 1)):
             between = f"day BETWEEN {days[0]} AND {days[-1]}" if len(days) else "FALSE"
             place = "ROW_NUMBER() OVER (ORDER BY day, customer, within) - 1 AS place"
             rows = f"SELECT *{parts}, {place} FROM {labelled.rows.relation} WHERE {between}"
-            spine = Spine(engine.keep("spine", rows), days.tolist())
+            spine = Spine(engine.keep("spine", rows), days)
             features, known = fetch_features(engine, feature_sources, spine, labelled.features.values())
             for name in self._coverage(labelled.product, spine, known):
                 known_rows[name] = known_rows.get(name, 0) + known[name]
