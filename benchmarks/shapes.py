@@ -32,6 +32,11 @@ SHAPES = {
 
 def make(shape: Shape, rows: int, seed: int) -> pd.DataFrame:
     """The shape fixes the laws; `seed` draws the customers. The target is `y`."""
+    return make_with_truth(shape, rows, seed)[0]
+
+
+def make_with_truth(shape: Shape, rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table, and each row's true probability."""
     laws, draw = np.random.default_rng([shape.rows, shape.columns]), np.random.default_rng(seed)
     levels = [4, 30, 400][: max(2, min(3, shape.columns // 10))]
     width = shape.columns - len(levels)
@@ -64,4 +69,5 @@ def make(shape: Shape, rows: int, seed: int) -> pd.DataFrame:
         columns[f"kind{count}"] = np.array([f"k{level}" for level in range(count)], dtype=object)[codes]
 
     intercept = brentq(lambda shift: expit(logit[:200_000] + shift).mean() - shape.response, -30, 30)
-    return pd.DataFrame({**columns, "y": (draw.random(rows) < expit(logit + intercept)).astype(int)})
+    truth = expit(logit + intercept)
+    return pd.DataFrame({**columns, "y": (draw.random(rows) < truth).astype(int)}), truth
