@@ -51,36 +51,34 @@ class Ensemble:
     @classmethod
     def of(cls, width: int, bias: float, leaves: Iterable[Leaves] = (), linear: NDArray[Any] | None = None) -> Self:
         tables: list[dict[Condition, int]] = [{}]
-        empty = np.empty(0, np.uint8)
-        parts: list[tuple[NDArray[Any], ...]] = [(empty, empty, empty, empty, np.empty((0, CONDITIONS)))]
-        for group in leaves:
+        groups = [Leaves([], np.empty((0, 0), bool), np.empty((0, 0)), np.empty(0)), *leaves]
+        group_tables = []
+        slots = []  # of each leaf's conditions, leaf after leaf
+        for group in groups:
             if len(tables[-1].keys() | set(group.conditions)) > CONDITIONS:
                 tables.append({})
-            slots = [tables[-1].setdefault(condition, len(tables[-1])) for condition in group.conditions]
-            bits = 1 << np.array(slots, np.int64)
-            count = len(group.values)
-            shares = np.ones((count, CONDITIONS))
-            shares[:, slots] = group.shares
-            parts.append(
-                (
-                    np.full(count, len(tables) - 1),
-                    np.full(count, bits.sum()),
-                    group.answers @ bits,
-                    group.values,
-                    shares,
-                )
-            )
+            group_slots = [tables[-1].setdefault(condition, len(tables[-1])) for condition in group.conditions]
+            slots += group_slots * len(group.values)
+            group_tables.append(len(tables) - 1)
+        sizes = [len(group.values) for group in groups]
+        depths = np.repeat([len(group.conditions) for group in groups], sizes)
+        places = np.repeat(np.arange(len(depths)), depths), np.array(slots, np.int64)
+        asked = np.zeros((len(depths), CONDITIONS), bool)
+        asked[places] = True
+        answers = np.zeros_like(asked)
+        answers[places] = np.concatenate([group.answers for group in groups], axis=None)
+        shares = np.ones(asked.shape, np.float32)
+        shares[places] = np.concatenate([group.shares for group in groups], axis=None)
         padded = np.array([[*table, *[(0, NEVER)] * (CONDITIONS - len(table))] for table in tables])
-        leaf_tables, asked, answers, values, shares = (np.concatenate(part) for part in zip(*parts, strict=True))
         return cls(
             np.array(bias, np.float64),
             padded[:, :, 0].astype(np.int32),
             padded[:, :, 1].astype(np.uint8),
-            leaf_tables.astype(np.int32),
-            asked.astype(np.uint8),
-            answers.astype(np.uint8),
-            values.astype(np.float32),
-            shares.astype(np.float32),
+            np.repeat(group_tables, sizes).astype(np.int32),
+            np.packbits(asked, bitorder="little"),
+            np.packbits(answers, bitorder="little"),
+            np.concatenate([group.values for group in groups]).astype(np.float32),
+            shares,
             np.zeros((width, 256), np.float32) if linear is None else linear.astype(np.float32),
         )
 

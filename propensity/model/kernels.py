@@ -92,6 +92,41 @@ def add_by_bin(bins: NDArray[np.uint8], values: NDArray[np.int32], totals: NDArr
 
 
 @compiled
+def total_by_bin(bins: NDArray[np.uint8], values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each row, the sum of its bins' values. `values` has a row for each column."""
+    totals = np.zeros(bins.shape[1])
+    for start in range(0, len(totals), BLOCK):
+        out = totals[start : start + BLOCK]
+        for column in range(len(bins)):
+            block = bins[column, start : start + BLOCK]
+            by_bin = values[column]
+            for row in range(len(out)):
+                out[row] += by_bin[block[row]]
+    return totals
+
+
+@compiled
+def sums_by_bin(bins: NDArray[np.uint8], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each column and bin, the sum of the rows' weights."""
+    sums = np.zeros((len(bins), 256))
+    last = len(bins) - len(bins) % 4
+    # Four columns at a time, because in one flag each addition would wait for the one before.
+    for at in range(0, last, 4):
+        a, b, c, d = bins[at], bins[at + 1], bins[at + 2], bins[at + 3]
+        first, second, third, fourth = sums[at], sums[at + 1], sums[at + 2], sums[at + 3]
+        for row in range(len(weights)):
+            weight = weights[row]
+            first[a[row]] += weight
+            second[b[row]] += weight
+            third[c[row]] += weight
+            fourth[d[row]] += weight
+    for column in range(last, len(bins)):
+        for row in range(len(weights)):
+            sums[column, bins[column, row]] += weights[row]
+    return sums
+
+
+@compiled
 def tabulate(
     tables: NDArray[np.int32],
     asked: NDArray[np.uint8],

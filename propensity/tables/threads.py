@@ -21,6 +21,15 @@ def cores() -> int:
     return count
 
 
+def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """A few long jobs, all at once: three jobs that share two cores end sooner than two and then one."""
+    jobs = list(items)
+    if cores() == 1 or len(jobs) < 2:
+        return [work(job) for job in jobs]
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        return list(pool.map(work, jobs))
+
+
 def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, in order, with only a few items in memory at a time."""
     pending: deque[Future[R]] = deque()

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from propensity.evaluation.ranking import Floats, Ranking, log_losses, logit
 from propensity.model.ensemble import Ensemble
 from propensity.model.features import Bins, Feature, spans
+from propensity.tables.threads import side_by_side
 from propensity.training import lama
-from propensity.training.members import Member, choose_members
+from propensity.training.members import LINEAR, Member, choose_members
 
 # A member below this weight would cost scoring time and change next to nothing.
 LEAST_WEIGHT = 0.1
@@ -73,9 +74,10 @@ class FittedBlend:
     def refit(self, bins: Bins, labels: NDArray[np.bool_]) -> Ensemble:
         """Each member fitted once on all these rows: it learns from more, and scores several times faster."""
         growth = len(labels) / self.rows_per_fit
-        return Ensemble.weighted_sum(
-            (weight, self.members[name].refit(bins, labels, growth)) for name, weight in self.weights.items() if weight
-        )
+        linear = self.members[LINEAR].fit_all(bins, labels)
+        used = {name: weight for name, weight in self.weights.items() if weight}
+        models = side_by_side(lambda name: self.members[name].refit(bins, labels, growth, linear), used)
+        return Ensemble.weighted_sum(zip(used.values(), models, strict=True))
 
 
 def fit_blend(

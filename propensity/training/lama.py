@@ -39,16 +39,12 @@ with warnings.catch_warnings(), redirect_stdout(io.StringIO()), np.errstate(), _
     from lightautoml.automl.blend import WeightedBlender
     from lightautoml.dataset.roles import NumericRole
     from lightautoml.ml_algo.base import TabularMLAlgo
-    from lightautoml.ml_algo.boost_cb import BoostCB
-    from lightautoml.ml_algo.boost_lgbm import BoostLGBM
     from lightautoml.pipelines.ml.base import MLPipeline
     from lightautoml.reader.base import PandasToPandasReader
     from lightautoml.tasks import Task
 
 __all__ = [
     "AutoML",
-    "BoostCB",
-    "BoostLGBM",
     "MLPipeline",
     "NumericRole",
     "PandasToPandasReader",

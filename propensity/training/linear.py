@@ -1,51 +1,73 @@
-"""The linear member: a logistic regression that lets each column's line bend in three places."""
+"""The linear member: a logistic regression that lets each column's line bend.
 
-import warnings
+A column's terms depend only on its bin, so each step of the fit is two passes over the bins, with no design matrix.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import minimize
 from scipy.special import ndtri
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
+from propensity.evaluation.ranking import Floats, logit
+from propensity.model import kernels
 from propensity.model.ensemble import Ensemble
 from propensity.model.features import Bins
 
-BENDS = np.array([-1.0, 0.0, 1.0])  # in standard deviations
+BENDS = np.linspace(-1.5, 1.5, 7)  # in standard deviations
 BEND_SCALE = 0.5  # a smaller term is penalised more, so lines bend only on good evidence
 MOST_COLUMNS_WITH_BENDS = 120
-MOST_TERMS_FOR_NEWTON = 300
+MOST_STEPS = 100
+# The fit ends when no coefficient is further than about this many standard errors from its best value.
+TOLERANCE = 0.1
 
 
 def fit_linear(bins: Bins, labels: NDArray[np.bool_], penalties: Sequence[float]) -> list[Ensemble]:
     """One model for each penalty."""
-    varies = np.asarray(bins.any(axis=1))
-    terms = [_terms(column, bends=varies.sum() <= MOST_COLUMNS_WITH_BENDS) for column in bins]
-    terms = [term if is_used or not varies.any() else term[:0] for term, is_used in zip(terms, varies, strict=True)]
-    design = np.concatenate([by_bin[:, column] for by_bin, column in zip(terms, bins, strict=True)]).T
-    solver = "newton-cholesky" if design.shape[1] <= MOST_TERMS_FOR_NEWTON else "lbfgs"
-    regression = LogisticRegression(solver=solver, warm_start=True, tol=2e-4)
-    models = []
-    for penalty in penalties:
-        with warnings.catch_warnings():
-            # A fit that stops short is judged on held-out rows like any other.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            regression.set_params(C=1 / penalty).fit(design, labels)
-        slopes = np.split(regression.coef_[0], np.cumsum([len(by_bin) for by_bin in terms])[:-1])
-        values = np.array([slope @ by_bin for slope, by_bin in zip(slopes, terms, strict=True)])
-        models.append(Ensemble.of(len(bins), regression.intercept_[0], linear=values))
-    return models
+    bins = np.ascontiguousarray(bins)
+    counts = kernels.sums_by_bin(bins, np.ones(len(labels)))
+    terms = _terms(counts)
+    rate = labels.mean()
+    curvature = rate * (1 - rate) * (terms * counts[:, None]) @ terms.transpose(0, 2, 1)
+    return [_fit(bins, labels, terms, curvature, penalty) for penalty in penalties]
 
 
-def _terms(column: NDArray[np.uint8], bends: bool) -> NDArray[np.float32]:
-    """A row for each term, giving its value in each bin. Each averages zero over the rows."""
-    counts = np.bincount(column, minlength=256)
-    terms = [np.arange(256) == 0] if counts[0] or column.max() <= 1 else []
-    if column.max() > 1:
-        known = np.where(np.arange(256) > 0, counts, 0)
-        normal = ndtri(np.clip((np.cumsum(known) - known / 2) / known.sum(), 0.005, 0.995))
-        shapes = [normal, *(BEND_SCALE * np.abs(normal - BENDS[:, None]) if bends and column.max() > 4 else [])]
-        terms += [np.where(np.arange(256) > 0, shape, shape @ known / known.sum()) for shape in shapes]
-    stacked = np.array(terms, float)
-    return (stacked - (stacked @ counts / len(column))[:, None]).astype(np.float32)
+def _fit(bins: Bins, labels: NDArray[np.bool_], terms: Floats, curvature: Floats, penalty: float) -> Ensemble:
+    # The search is in units of standard errors, in which a column's terms are uncorrelated: it then takes few steps.
+    whitening = np.linalg.inv(np.linalg.cholesky(curvature + penalty * np.eye(terms.shape[1])))
+    rate = labels.mean()
+    bias_error = 1 / np.sqrt(len(labels) * rate * (1 - rate))
+
+    def model_at(point: Floats) -> tuple[float, Floats, Floats]:
+        slopes = np.einsum("cut,cu->ct", whitening, point[1:].reshape(len(bins), -1))
+        return float(logit(rate) + bias_error * point[0]), slopes, np.einsum("ct,ctb->cb", slopes, terms)
+
+    def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
+        bias, slopes, values = model_at(point)
+        scores = bias + kernels.total_by_bin(bins, values)
+        odds = np.exp(np.minimum(scores, 500))
+        errors = odds / (1 + odds) - labels
+        loss = np.log1p(odds).sum() - (scores * labels).sum() + penalty * (slopes**2).sum() / 2
+        gradient = np.einsum("ctb,cb->ct", terms, kernels.sums_by_bin(bins, errors)) + penalty * slopes
+        return loss, np.append(bias_error * errors.sum(), np.einsum("cut,ct->cu", whitening, gradient))
+
+    start = np.zeros(1 + terms[:, :, 0].size)
+    options = {"maxiter": MOST_STEPS, "gtol": TOLERANCE, "ftol": 0}
+    bias, _, values = model_at(minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x)
+    return Ensemble.of(len(bins), bias, linear=values)
+
+
+def _terms(counts: Floats) -> Floats:
+    """By column, term and bin. Each term averages zero over the rows, and one that a column lacks is all zero."""
+    is_known = np.arange(256) > 0
+    known = counts * is_known
+    shares = known / np.maximum(known.sum(axis=1, keepdims=True), 1)
+    normal = ndtri(np.clip(np.cumsum(shares, axis=1) - shares / 2, 0.005, 0.995))[:, None]
+    shapes = normal * counts[:, 2:].any(axis=1)[:, None, None]
+    if known.any(axis=1).sum() <= MOST_COLUMNS_WITH_BENDS:
+        bends = BEND_SCALE * np.abs(normal - BENDS[:, None]) * counts[:, 5:].any(axis=1)[:, None, None]
+        shapes = np.concatenate([shapes, bends], axis=1)
+    shapes = np.where(is_known, shapes - shapes @ shares[:, :, None], 0)
+    unknown = ~is_known - counts[:, :1] / counts.sum(axis=1, keepdims=True)
+    return np.concatenate([shapes, unknown[:, None]], axis=1)

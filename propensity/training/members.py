@@ -1,92 +1,96 @@
 """The blend's members: LightAutoML learners that can also hand over their fold models and be fitted once more."""
 
-from typing import Any, Protocol
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from propensity.evaluation.ranking import expit, log_losses
+from propensity.evaluation.ranking import Floats, expit, log_losses
 from propensity.model.ensemble import Ensemble
 from propensity.model.features import Bins
+from propensity.tables.threads import cores, side_by_side
 from propensity.training import lama
-from propensity.training.boosters import catboost_settings, fit_catboost, fit_lightgbm, lightgbm_settings
+from propensity.training.boosters import (
+    Booster,
+    Rows,
+    catboost_booster,
+    catboost_settings,
+    lightgbm_booster,
+    lightgbm_settings,
+)
+from propensity.training.head_start import HeadStart
 from propensity.training.linear import fit_linear
-from propensity.training.trees import from_catboost, from_lightgbm
 
 # More rows bear more trees: twice the rows, about this power of two as many.
 TREE_GROWTH = 0.4
+ROWS_FOR_IMPORTANCE = 5_000
+LINEAR = "Linear"
+# With more responders, small trees find nothing that the larger ones miss.
+MOST_FOR_SMALL_TREES = 5_000
 
 
-class Member(Protocol):
-    """What the blend needs of a learner."""
+@dataclass(frozen=True)
+class Fold:
+    """The rows to learn from, and those to be judged on."""
 
-    features: list[str]
-    visible: NDArray[np.bool_] | None
-
-    def fold_models(self) -> list[Ensemble]: ...
-
-    def get_features_score(self) -> pd.Series: ...
-
-    def refit(self, bins: Bins, labels: NDArray[np.bool_], growth: float) -> Ensemble:
-        """One fit with nothing held out, on `growth` times as many rows as a fold model had."""
+    number: int
+    train: Rows
+    valid: Rows
+    threads: int
 
 
-def _grown(trees: list[int], growth: float) -> int:
-    return max(round(float(np.mean(trees)) * growth**TREE_GROWTH), 1)
+@dataclass(frozen=True)
+class FoldFit:
+    """A member's model for one fold."""
+
+    model: Ensemble
+    setting: float  # what the fold's held-out rows chose: a penalty, or a number of trees
+    importance: Floats  # by column: about the variance of the log odds that it explains
 
 
-class ScreenedLearner:
-    """A learner that sees, in each fold, only that fold's columns. The rest are made constant."""
+class Member(lama.TabularMLAlgo):
+    """A learner of bins. Its folds are fitted side by side, so that no thread waits for another inside a tree."""
 
+    models: list[FoldFit]
+    # By fold and column, what may be learnt from. The other columns are made constant.
     visible: NDArray[np.bool_] | None = None
-    models: list[Any]
 
-    def _screened(self, train: Any) -> Any:
-        if self.visible is not None:
-            train.data = train.data * self.visible[len(self.models)]
-        return train
+    def fit_fold(self, fold: Fold) -> FoldFit:
+        raise NotImplementedError
 
-    def fit_predict_single_fold(self, train: Any, valid: Any) -> Any:
-        return super().fit_predict_single_fold(self._screened(train), valid)  # type: ignore[misc]
+    def refit(self, bins: Bins, labels: NDArray[np.bool_], growth: float, linear: Ensemble) -> Ensemble:
+        """One fit with nothing held out, on `growth` times a fold model's rows. `linear` was fitted to the same."""
+        raise NotImplementedError
 
+    def fit_predict(self, train_valid_iterator: Any) -> Any:
+        self._fits = iter(side_by_side(self._fit_and_predict, self._folds(train_valid_iterator)))
+        return super().fit_predict(train_valid_iterator)
 
-class CatBoostMember(ScreenedLearner, lama.BoostCB):
-    """CatBoost's symmetric trees."""
+    def fit_predict_single_fold(self, train: Any, valid: Any) -> tuple[FoldFit, Floats]:
+        return next(self._fits)
 
-    def __init__(self, settings: dict[str, Any]) -> None:
-        super().__init__({**settings, "verbose_eval": 0})
-        self._settings = settings
+    def _folds(self, iterator: Any) -> Iterator[Fold]:
+        table = iterator.train.to_numpy()
+        rows = Rows(np.ascontiguousarray(table.data.T, np.uint8), table.target == 1)
+        for number, (train, valid) in enumerate(iterator.iterator):
+            seen = rows if self.visible is None else Rows(rows.bins * self.visible[number][:, None], rows.labels)
+            yield Fold(number, seen.take(train), rows.take(valid), threads=max(cores() // len(iterator), 1))
 
-    def _infer_params(self) -> Any:
-        settings, *others = super()._infer_params()
-        # LightAutoML misspells Logloss, and so drops this; without it the first trees only find the base rate.
-        return {**settings, "boost_from_average": True}, *others
-
-    def fold_models(self) -> list[Ensemble]:
-        return [from_catboost(model) for model in self.models]
-
-    def refit(self, bins: Bins, labels: NDArray[np.bool_], growth: float) -> Ensemble:
-        trees = _grown([model.tree_count_ for model in self.models], growth)
-        return fit_catboost({**self._settings, "num_trees": trees}, bins, labels)
-
-
-class LightGBMMember(ScreenedLearner, lama.BoostLGBM):
-    """LightGBM's leaf-wise trees."""
-
-    def __init__(self, settings: dict[str, Any]) -> None:
-        super().__init__({**settings, "verbose_eval": 0})
-        self._settings = settings
+    def _fit_and_predict(self, fold: Fold) -> tuple[FoldFit, Floats]:
+        fit = self.fit_fold(fold)
+        return fit, expit(fit.model.score(fold.valid.bins))
 
     def fold_models(self) -> list[Ensemble]:
-        return [from_lightgbm(model) for model in self.models]
+        return [fit.model for fit in self.models]
 
-    def refit(self, bins: Bins, labels: NDArray[np.bool_], growth: float) -> Ensemble:
-        trees = _grown([model.best_iteration for model in self.models], growth)
-        return fit_lightgbm({**self._settings, "num_trees": trees}, bins, labels)
+    def get_features_score(self) -> pd.Series:
+        return pd.Series(np.mean([fit.importance for fit in self.models], axis=0), self.features)
 
 
-class LinearMember(ScreenedLearner, lama.TabularMLAlgo):
+class LinearMember(Member):
     """A logistic regression on the bins, with the best of a few penalties in each fold."""
 
     _name = "Linear"
@@ -95,38 +99,68 @@ class LinearMember(ScreenedLearner, lama.TabularMLAlgo):
         super().__init__()
         self._penalties = penalties
 
-    def fit_predict_single_fold(self, train: Any, valid: Any) -> tuple[tuple[float, Ensemble], NDArray[Any]]:
-        bins, valid_bins = (
-            np.ascontiguousarray(np.asarray(part.data).T, np.uint8) for part in (self._screened(train), valid)
-        )
-        models = fit_linear(bins, np.asarray(train.target) == 1, self._penalties)
-        self._some_bins = valid_bins[:, :5_000]
-        scores = [model.score(valid_bins) for model in models]
-        best = int(np.argmin([log_losses(score, np.asarray(valid.target)).mean() for score in scores]))
-        return (self._penalties[best], models[best]), expit(scores[best])
+    def fit_fold(self, fold: Fold) -> FoldFit:
+        models = fit_linear(fold.train.bins, fold.train.labels, self._penalties)
+        best = int(np.argmin([log_losses(model.score(fold.valid.bins), fold.valid.labels).mean() for model in models]))
+        effects = np.take_along_axis(models[best].linear, fold.valid.bins[:, :ROWS_FOR_IMPORTANCE], axis=1)
+        return FoldFit(models[best], self._penalties[best], effects.var(axis=1))
 
-    def fold_models(self) -> list[Ensemble]:
-        return [model for _, model in self.models]
+    def fit_all(self, bins: Bins, labels: NDArray[np.bool_]) -> Ensemble:
+        return fit_linear(bins, labels, [np.exp(np.mean([np.log(fit.setting) for fit in self.models]))])[0]
 
-    def get_features_score(self) -> pd.Series:
-        """Like a tree's gain, this grows with the square of a column's effect."""
-        return pd.Series(np.mean([self._variances(model) for model in self.fold_models()], axis=0), self.features)
+    def refit(self, bins: Bins, labels: NDArray[np.bool_], growth: float, linear: Ensemble) -> Ensemble:
+        return linear
 
-    def _variances(self, model: Ensemble) -> NDArray[Any]:
-        return np.take_along_axis(model.linear, self._some_bins, axis=1).var(axis=1)
 
-    def refit(self, bins: Bins, labels: NDArray[np.bool_], growth: float) -> Ensemble:
-        return fit_linear(bins, labels, [np.exp(np.mean([np.log(penalty) for penalty, _ in self.models]))])[0]
+class TreesMember(Member):
+    """Boosted trees that go on from the linear member, which must be trained first."""
+
+    _name = "Trees"
+
+    def __init__(self, booster: Booster, settings: dict[str, Any], linear: LinearMember, start: HeadStart) -> None:
+        super().__init__()
+        self._booster = booster
+        self._settings = settings
+        self._linear = linear
+        self._start = start
+
+    def fit_fold(self, fold: Fold) -> FoldFit:
+        linear = self._linear.models[fold.number]
+        train = self._start.rows(fold.train, linear.model)
+        valid = self._start.rows(fold.valid, linear.model)
+        trees = self._booster(self._settings, train, valid, fold.threads)
+        variance = trees.model.score(fold.valid.bins[:, :ROWS_FOR_IMPORTANCE]).var()
+        importance = self._start.share**2 * linear.importance + variance * trees.gains / (trees.gains.sum() or 1)
+        return FoldFit(self._start.completed(trees.model, linear.model), trees.count, importance)
+
+    def refit(self, bins: Bins, labels: NDArray[np.bool_], growth: float, linear: Ensemble) -> Ensemble:
+        count = max(round(float(np.mean([fit.setting for fit in self.models])) * growth**TREE_GROWTH), 1)
+        rows = self._start.rows(Rows(bins, labels), linear, is_final=True)
+        trees = self._booster({**self._settings, "num_trees": count}, rows, None, cores())
+        return self._start.completed(trees.model, linear)
 
 
 def choose_members(responders: int, seed: int) -> dict[str, Member]:
     """Sized by the number of responders, which is what limits how much there is to learn; rows are not."""
-    rate = float(np.interp(np.log10(responders), [3.5, 4, 5], [0.05, 0.1, 0.15]))
-    members: dict[str, Member] = {
-        "CatBoost": CatBoostMember(catboost_settings(4 if responders < 500 else 6, rate, l2=5, seed=seed)),
-        "LightGBM, small trees": LightGBMMember(lightgbm_settings(6, 1.5 * rate, l2=20, seed=seed)),
-        "Linear": LinearMember([1000, 100, 10] if responders < 2_000 else [30]),
-    }
+
+    def by_size(few: float, many: float, most: float) -> float:
+        """With 3,000 responders or fewer, with 15,000, and with 100,000."""
+        return float(np.interp(np.log(responders), np.log([3_000, 15_000, 100_000]), [few, many, most]))
+
+    linear = LinearMember([1000, 100, 10] if responders < 2_000 else [30])
+    members: dict[str, Member] = {LINEAR: linear}
+
+    def add(name: str, booster: Booster, settings: dict[str, Any], share: float) -> None:
+        start = HeadStart(share, others_per_responder=by_size(4, 2, 1.5), seed=(seed, len(members)))
+        members[name] = TreesMember(booster, settings, linear, start)
+
+    rate = by_size(0.07, 0.15, 0.25)
+    settings = catboost_settings(4 if responders < 500 else 6, rate, l2=by_size(10, 30, 30), seed=seed)
+    # Noise in the choice of splits keeps a small table's trees from all following the same chance.
+    add("CatBoost", catboost_booster, settings | {"random_strength": by_size(1, 0, 0)}, by_size(0.4, 0.85, 0.85))
+    if responders < MOST_FOR_SMALL_TREES:
+        add("LightGBM, small trees", lightgbm_booster, lightgbm_settings(6, 1.5 * rate, l2=20, seed=seed), 0.6)
     if responders >= 500:
-        members["LightGBM, large trees"] = LightGBMMember(lightgbm_settings(24, 0.8 * rate, l2=10, seed=seed))
+        settings = lightgbm_settings(24, by_size(0.05, 0.15, 0.25), l2=by_size(10, 50, 50), seed=seed)
+        add("LightGBM, large trees", lightgbm_booster, settings, by_size(0, 0.7, 0.7))
     return members

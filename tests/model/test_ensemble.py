@@ -53,26 +53,16 @@ def blend(data):
     return fit_blend(data[0], data[1], FOLDS, seed=0)
 
 
-def by_library(blend, fold, bins):
-    """Each member's log odds from one fold's model, computed by the library that fitted it."""
-    x = bins.T.astype(np.float32)
-    scores = []
-    for name, member in blend.members.items():
-        model = member.models[fold]
-        if name == "Linear":
-            scores.append(model[1].bias + np.take_along_axis(model[1].linear, bins, axis=1).sum(axis=0))
-        elif name == "CatBoost":
-            scores.append(model.predict(x, prediction_type="RawFormulaVal"))
-        else:
-            scores.append(model.predict(x, raw_score=True))
-    return np.array(scores)
+def by_member(blend, fold, bins):
+    """Each member's log odds from one fold's model."""
+    return np.array([member.fold_models()[fold].score(bins) for member in blend.members.values()])
 
 
-def test_the_blend_is_the_best_mix_of_what_the_libraries_predict(data, blend):
+def test_the_blend_is_the_best_mix_of_what_its_members_predict(data, blend):
     bins, labels, _ = data
     weights = np.array([blend.weights[name] for name in blend.members])
     assert np.count_nonzero(weights) >= 2
-    by_fold = np.array([by_library(blend, fold, bins) for fold in range(3)])
+    by_fold = np.array([by_member(blend, fold, bins) for fold in range(3)])
     held_out = by_fold[FOLDS, :, np.arange(5000)]
     np.testing.assert_allclose(blend.out_of_fold, held_out @ weights, atol=1e-4)
     np.testing.assert_allclose(blend.of_folds().score(bins), weights @ by_fold.mean(axis=0), atol=1e-4)
@@ -91,7 +81,7 @@ def test_a_weighted_sum_has_its_members_scores_and_shap_values(data, blend):
     models = [member.fold_models()[0] for member in blend.members.values()]
     weights = np.array([0.1, 0.2, 0.3, 0.4])
     summed = Ensemble.weighted_sum(zip(weights, models, strict=True))
-    expected = weights @ by_library(blend, 0, bins)
+    expected = weights @ by_member(blend, 0, bins)
     np.testing.assert_allclose(summed.score(bins), expected, atol=1e-4)
     np.testing.assert_allclose(summed.shap(bins).sum(axis=1) + summed.average, expected, atol=1e-4)
 
@@ -99,8 +89,9 @@ def test_a_weighted_sum_has_its_members_scores_and_shap_values(data, blend):
 def test_a_refit_keeps_the_blends_weights_and_comes_close_to_the_fold_models(data, blend):
     bins, labels, _ = data
     refitted = blend.refit(bins, labels).score(bins)
+    linear = blend.members["Linear"].fit_all(bins, labels)
     expected = sum(
-        weight * blend.members[name].refit(bins, labels, 1.5).score(bins)
+        weight * blend.members[name].refit(bins, labels, 1.5, linear).score(bins)
         for name, weight in blend.weights.items()
         if weight
     )

@@ -57,7 +57,7 @@ def test_the_order_of_rows_and_columns_changes_nothing(tmp_path, with_id):
 @pytest.mark.parametrize("roles", [{"id": "id"}, {}], ids=["by id", "identical rows"])
 def test_a_customers_copies_cannot_flatter_the_figures(tmp_path, roles):
     draw = np.random.default_rng(0)
-    people = pd.DataFrame(draw.normal(size=(1500, 5))).add_prefix("x").assign(y=draw.random(1500) < 0.3)
+    people = pd.DataFrame(draw.normal(size=(3000, 5))).add_prefix("x").assign(y=draw.random(3000) < 0.3)
     table = people.assign(id=people.index) if roles else people
     workspace = table_workspace(tmp_path, pd.concat([table] * 5), **roles)
     workspace.build()
