@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
 from propensity.campaign.partitions import PartitionedProblem
 from propensity.campaign.plan import BUDGET, CONTACT, EXPLORE, Planner, budget_limit
-from propensity.campaign.prices import MET, Pricing
-from propensity.campaign.problem import NOTHING, Problem
+from propensity.campaign.prices import Pricing
+from propensity.campaign.problem import Problem
 from propensity.campaign.sums import Sums
 from propensity.evaluation.ranking import Floats
 from propensity.store.campaign_record import BudgetPoint
 
 SAMPLE_CUSTOMERS = 40_000
 # Of the most that pays. They are closer together near nothing, where the curve bends most.
-SHARES = (0.85, 0.7, 0.55, 0.42, 0.3, 0.2, 0.13, 0.08, 0.05, 0.03, 0.015, 0)
+SHARES = (0.85, 0.7, 0.55, 0.42, 0.3, 0.22, 0.165, 0.12, 0.085, 0.055, 0.03, 0.015, 0)
 GAP = 3e-3
 
 
@@ -25,8 +24,7 @@ def budget_curve(planner: Planner, sums: Sums) -> list[BudgetPoint]:
     if planner.is_list or not planner.costs.any():
         return []
     sample = _sample(planner, sums)
-    gains = planner.matrices.load_gains(0)  # the sample's own are in spend, where a margin is on that
-    points = np.array(list(_falling_budgets(sample, gains))[::-1]) * (planner.matrices.parts.rows / len(sample.slots))
+    points = np.array(list(_falling_budgets(sample))[::-1]) * (planner.matrices.parts.rows / len(sample.slots))
     if len(points) < 2:
         return []
     costs = (sums.offers * planner.costs).sum(axis=(1, 2))
@@ -40,7 +38,7 @@ def budget_curve(planner: Planner, sums: Sums) -> list[BudgetPoint]:
 def _sample(planner: Planner, sums: Sums) -> Problem:
     """The first customers, with their share of each limit. The first limit is a budget that pays for everything."""
     others = [limit for limit in planner.limits_left(sums.offers[EXPLORE].ravel()) if limit.name != BUDGET]
-    part = planner.problem(others, 0)
+    part = replace(planner.problem(others, 0), sales_by_cell=planner.matrices.load_gains(0))
     customers = part.in_households(np.array([min(SAMPLE_CUSTOMERS, len(part.slots))]))[0]
     share = customers / planner.matrices.parts.rows
     everything = customers * len(part.margins) * planner.costs.max()
@@ -50,29 +48,18 @@ def _sample(planner: Planner, sums: Sums) -> Problem:
     )
 
 
-def _sales(sample: Problem, gains: Floats, charges: Floats) -> float:
-    """What the counted customers would buy, if all chose at these charges."""
-    choices = np.empty(sample.open.shape[:2], np.int8)
-    sample.respond(charges, np.array([[0, len(sample.slots)]]), choices)
-    customers, products = np.nonzero(choices != NOTHING)
-    return float(gains[customers, products, choices[customers, products]] @ sample.counted[customers])
-
-
-def _falling_budgets(sample: Problem, gains: Floats) -> Iterator[tuple[float, float, float]]:
-    """The cost, sales and profit of the best plan at each. Every search starts from the plans of the one before."""
-    pricing = Pricing(PartitionedProblem.of(sample, len(sample.slots)), range_count=1, gap=GAP)
-    sales_of = cache(lambda trial: _sales(sample, gains, pricing.charges(trial)))
+def _falling_budgets(sample: Problem) -> Iterator[tuple[float, float, float]]:
+    """The cost, sales and profit of the best plan at each."""
+    pricing = Pricing(PartitionedProblem.of(sample, len(sample.slots)), gap=GAP)
     bounds = sample.bounds
-    plans, mix, _, _ = pricing.search()
-    most = float(mix.weights @ plans.uses[:, 0])
+    optimum = pricing.optimum(bounds)
+    most = float(optimum.uses[0]) if optimum else 0
     for share in (1, *SHARES) if most else ():
         if share < 1:
-            bounds[0] = share * most
-            plans, mix, _, _ = pricing.search(bounds, plans)
-        if mix.shortfall > MET:
+            optimum = pricing.optimum(np.append(share * most, bounds[1:]))
+        if optimum is None:
             return
-        sales = sum(mix.weights[at] * sales_of(plans.trials[at]) for at in np.flatnonzero(mix.weights > 0))
-        yield float(mix.weights @ plans.uses[:, 0]), float(sales), float(mix.weights @ plans.values)
+        yield float(optimum.uses[0]), optimum.sales, optimum.value
 
 
 def _through_plan(points: Floats, plan: Floats, is_the_end: bool) -> Floats:
