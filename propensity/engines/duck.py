@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from propensity.engines.base import Engine, T, Transform
 from propensity.engines.failures import raise_if_explained
+from propensity.engines.shelf import COMPRESSED, Shelf, exact_path
 from propensity.engines.sql import literal, quote
 from propensity.tables.atomic import scratch
 from propensity.tables.parquet import Footer
@@ -47,6 +48,8 @@ class DuckEngine(Engine):
         self._database = self._cleanup.enter_context(duckdb.connect(config=settings))
         # The progress bar is turned off in each cursor. Here, in Jupyter, that would need ipywidgets.
         self._database.execute(f"SET GLOBAL TimeZone = {literal(timezone)}")
+        self._shelf = Shelf(self._database, self._folder)
+        self._pieces: dict[str, list[str]] = {}  # the tables behind each view that `map` made
 
     @contextmanager
     def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -65,8 +68,7 @@ class DuckEngine(Engine):
             raise
 
     def _alike_parquet(self, label: str, files: Sequence[Path], footer: Footer, partitioned_under: Path | None) -> str:
-        # DuckDB takes every path for a glob.
-        paths = ", ".join(literal("".join(f"[{c}]" if c in "*?[" else c for c in str(file))) for file in files)
+        paths = ", ".join(map(exact_path, files))
         hive = (
             "hive_partitioning = true, hive_types_autocast = false"
             if partitioned_under
@@ -82,13 +84,13 @@ class DuckEngine(Engine):
 
     def table(self, label: str, rows: pa.Table) -> str:
         name = self._name(label)
-        self._load(f"CREATE TABLE {name} AS FROM arriving", rows)
+        self._load(name, f"CREATE TABLE {name} AS FROM arriving", rows)
         self._kept.append(name)
         return name
 
-    def _load(self, statement: str, rows: pa.Table) -> None:
+    def _load(self, name: str, statement: str, rows: pa.Table) -> None:
         with self._cursor() as cursor:
-            cursor.register("arriving", rows).execute(statement)
+            self._shelf.fill(cursor.register("arriving", rows), name, statement)
 
     def view(self, label: str, query: str) -> str:
         name = self._name(label)
@@ -100,20 +102,32 @@ class DuckEngine(Engine):
         folder.mkdir()
         target, options = (folder, f", PARTITION_BY ({by})") if by else (folder / "part.parquet", "")
         with self._cursor() as cursor:
-            cursor.execute(f"COPY ({query}) TO {literal(str(target))} (FORMAT parquet{options})")
+            cursor.execute(f"COPY ({query}) TO {literal(str(target))} ({COMPRESSED}{options})")
 
     def _store(self, name: str, query: str) -> None:
         with self._cursor() as cursor:
-            cursor.execute(f"CREATE TABLE {name} AS {query}")
+            self._shelf.fill(cursor, name, f"CREATE TABLE {name} AS {query}")
 
     def _release(self, name: str) -> None:
         with self._cursor() as cursor:
-            cursor.execute(f"DROP TABLE {name}")
+            if name in self._pieces:
+                cursor.execute(f"DROP VIEW {name}")
+                self.drop(*self._pieces.pop(name))
+            else:
+                self._shelf.drop(cursor, name)
 
     def map(self, label: str, query: str, transform: Transform, schema: pa.Schema) -> str:
-        name = self.table(label, schema.empty_table())
+        pieces = [self.table(label, schema.empty_table())]
         for rows in in_threads(transform, filter(len, self.batches(query))):
-            self._load(f"INSERT INTO {name} FROM arriving", rows.cast(schema))
+            if self._shelf.is_in_memory(pieces[-1]):
+                self._load(pieces[-1], f"INSERT INTO {pieces[-1]} FROM arriving", rows.cast(schema))
+            else:
+                pieces.append(self.table(label, rows.cast(schema)))
+        if len(pieces) == 1:
+            return pieces[0]
+        name = self.view(label, " UNION ALL ".join(f"FROM {piece}" for piece in pieces))
+        self._pieces[name] = pieces
+        self._kept.append(name)
         return name
 
     def stream(self, work: Callable[[int], T], numbers: Sequence[int]) -> Iterator[T]:
