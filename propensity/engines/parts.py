@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from propensity.engines.base import Engine
+from propensity.tables.table import lined_up
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,31 @@ class Parts:
         wanted = None if columns is None else ["position", *columns]
         rows = pa.concat_tables(pq.ParquetFile(file).read(wanted, use_threads=False) for file in files)
         return rows["position"].to_numpy().astype(np.int64) - part * self.size, rows
+
+    def spread_beside(self, engine: Engine, name: str, query: str) -> str:
+        """More columns for the rows of `name`, from a query of some of their positions. Returns their own name.
+
+        Joining very wide rows in the engine instead would spill them all, uncompressed.
+        """
+        beside = f"{name}/beside{len(self._besides(name))}"
+        self.spread(engine, beside, query)
+        columns = engine.schema(engine.view("beside", query)).empty_table()
+        pq.write_table(columns, self.folder / beside / "none.parquet", store_schema=False)
+        return beside
+
+    def read_beside(self, name: str, part: int) -> dict[str, pa.ChunkedArray]:
+        """The columns of every `spread_beside`, in the order of the part's positions; null where one had no row."""
+        columns = {}
+        for beside in self._besides(name):
+            places, rows = self.read(beside, part)
+            if not len(rows):
+                rows = pq.ParquetFile(self.folder / beside / "none.parquet").read()
+            rows = lined_up(rows.drop_columns("position"), places, len(self.span(part)))
+            columns |= dict(zip(rows.column_names, rows.columns, strict=True))
+        return columns
+
+    def _besides(self, name: str) -> list[str]:
+        return [f"{name}/{folder.name}" for folder in sorted((self.folder / name).glob("beside*"))]
 
     def read_span(self, name: str, span: range) -> tuple[NDArray[np.int64], pa.Table]:
         """Like `read`, for positions that need not be those of one part. Places count from the span's start."""

@@ -1,4 +1,4 @@
-"""DuckDB's kept tables, of which the largest move to compressed files once they take half its memory.
+"""DuckDB's kept tables, of which the largest move to compressed files once they outgrow its memory.
 
 Left to itself, DuckDB writes out their blocks much as they are in memory, which for a log takes five to ten times the
 space, and writes them again after each query that reads them.
@@ -11,7 +11,8 @@ import duckdb
 
 from propensity.engines.sql import literal, quote
 
-HELD_SHARE = 0.5  # of the memory; joins and groups need the rest
+# Shares of the memory. Moving takes time, so it begins only when it must; from then on, joins and groups get room too.
+FIRST_SHARE, LATER_SHARE = 1.0, 0.4
 _CELL_BYTES = {"boolean": 1, "tinyint": 1, "integer": 4, "float": 4, "date": 4, "varchar": 16}
 _USUAL_CELL_BYTES = 8
 COMPRESSED = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, WRITE_BLOOM_FILTER false"
@@ -29,7 +30,8 @@ class Shelf:
 
     def __init__(self, cursor: Cursor, folder: Path) -> None:
         [(memory,)] = cursor.execute("SELECT parse_formatted_bytes(current_setting('memory_limit'))").fetchall()
-        self._room = HELD_SHARE * memory
+        self._memory = memory
+        self._share = FIRST_SHARE
         self._folder = folder
         self._held: dict[str, int] = {}  # about how many bytes each table in memory takes
         self._lock = threading.Lock()
@@ -40,7 +42,8 @@ class Shelf:
         width = sum(_CELL_BYTES.get(stored.id, _USUAL_CELL_BYTES) for stored in cursor.table(name).types)
         with self._lock:
             self._held[name] = self._held.get(name, 0) + rows * width
-            while sum(self._held.values()) > self._room:
+            while sum(self._held.values()) > self._share * self._memory:
+                self._share = LATER_SHARE
                 self._move(cursor, max(self._held, key=self._held.__getitem__))
 
     def is_in_memory(self, name: str) -> bool:

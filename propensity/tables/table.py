@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from propensity.specs.errors import InputError, suggestion
 from propensity.tables.threads import in_threads
@@ -90,6 +92,13 @@ def stack(batches: list[pa.Table], columns: Sequence[str]) -> pa.Table:
 def in_order(rows: pa.Table, keys: Sequence[str]) -> pa.Table:
     order = pc.sort_indices(rows, [(key, "ascending") for key in keys])
     return pa.table(list(in_threads(lambda column: column.take(order), rows.columns)), rows.column_names)
+
+
+def lined_up(rows: pa.Table, places: NDArray[np.int64], size: int) -> pa.Table:
+    """A table of `size` rows with each of these in its place, and nulls elsewhere."""
+    order = np.full(size, -1)
+    order[places] = np.arange(len(places))
+    return rows.take(pa.array(order, mask=order < 0))
 
 
 def tidy_names(header: Sequence[Any], where: str) -> list[str]:

@@ -5,15 +5,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from itertools import pairwise
 from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from propensity.engines.base import Engine
+from propensity.engines.parts import Parts
 from propensity.specs.errors import InputError, suggestion
-from propensity.tables.table import name_key
+from propensity.tables.table import lined_up, name_key
 from propensity.tables.threads import in_threads
 from propensity.warehouse.feature_source import Attachment, FeatureSource, Spine
 
@@ -111,6 +114,69 @@ def join_features(
     )
 
 
+def _by_position(attached: Attachment, spine: Spine, values: Iterable[str], prefix: str) -> str:
+    """A query of `position`, which is the spine's place; then PREFIX_known, PREFIX_f0, PREFIX_f1... It may lack some."""
+    selects = "".join(f", {value} AS {prefix}_f{number}" for number, value in enumerate(values))
+    if attached.by_place:
+        return f"SELECT place AS position, TRUE AS {prefix}_known{selects} FROM {attached.relation}"
+    known = f"{attached.relation}.id IS NOT NULL AS {prefix}_known"
+    return f"SELECT s.place AS position, {known}{selects} FROM {spine.relation} AS s {_left_join(attached)}"
+
+
+def _has_repeats(places: NDArray[np.int64]) -> bool:
+    return bool(np.bincount(places).max(initial=0) > 1)
+
+
+def _known(is_known: pa.ChunkedArray) -> int:
+    return int(is_known.to_numpy().sum())
+
+
+@dataclass(frozen=True)
+class SpreadFeatures:
+    """Features that were dealt out into parts."""
+
+    aliases: dict[Origin, str]  # each one's column in `Parts.read_beside`
+    known_rows: dict[str, int]  # by source: how many of the spine's rows it knew
+
+
+def spread_features(
+    engine: Engine,
+    feature_sources: Mapping[str, FeatureSource],
+    spine: Spine,
+    origins: Iterable[Origin],
+    parts: Parts,
+    name: str,
+) -> SpreadFeatures:
+    """Put the features beside the rows of `name`, one source at a time. The spine has their `position`."""
+    placed = engine.view("placed", f"SELECT customer, day, position AS place FROM {spine.relation}")
+    spine = replace(spine, relation=placed, once=True)
+    aliases = {}
+    written = {}
+    for table, attached, values in _attached(feature_sources, spine, origins):
+        prefix = attached.relation
+        with feature_sources[table].reading(engine):
+            beside = parts.spread_beside(engine, name, _by_position(attached, spine, values.values(), prefix))
+        engine.drop(attached.relation)
+        written[table] = beside, f"{prefix}_known"
+        aliases |= {origin: f"{prefix}_f{number}" for number, origin in enumerate(values)}
+    known_rows = dict.fromkeys(written, 0)
+    for counts in engine.each(partial(_count_known, parts, written), parts.numbers if written else []):
+        for table, known in counts.items():
+            if known is None:
+                _refuse_duplicates(feature_sources[table], spine)
+            known_rows[table] += known
+    return SpreadFeatures(aliases, known_rows)
+
+
+def _count_known(parts: Parts, written: dict[str, tuple[str, str]], part: int) -> dict[str, int | None]:
+    """For each source, how many rows of the part it knew; None if it gave one of them twice."""
+    counts = {}
+    for table, (name, column) in written.items():
+        places, rows = parts.read(name, part, [column])
+        counts[table] = None if _has_repeats(places) else _known(rows[column]) if len(rows) else 0
+    return counts
+
+
 def fetch_features(
     engine: Engine, feature_sources: Mapping[str, FeatureSource], spine: Spine, origins: Iterable[Origin]
 ) -> tuple[dict[Origin, pa.ChunkedArray], dict[str, int]]:
@@ -122,20 +188,12 @@ def fetch_features(
 
     def fetch(source: _Attached) -> tuple[_Attached, pa.Table, int]:
         table, attached, values = source
-        selects = "".join(f", {value} AS f{number}" for number, value in enumerate(values.values()))
-        if attached.by_place:
-            query = f"SELECT place, TRUE AS known{selects} FROM {attached.relation}"
-        else:
-            known = f"{attached.relation}.id IS NOT NULL AS known"
-            query = f"SELECT s.place, {known}{selects} FROM {spine.relation} AS s {_left_join(attached)}"
         with feature_sources[table].reading(engine):
-            rows = engine.fetch(query)
-        order = np.full(size, -1)
-        order[rows["place"].to_numpy()] = np.arange(len(rows))
-        if len(rows) > (order >= 0).sum():
+            rows = engine.fetch(_by_position(attached, spine, values.values(), "source"))
+        places = rows["position"].to_numpy()
+        if _has_repeats(places):
             _refuse_duplicates(feature_sources[table], spine)
-        lined_up = rows.drop_columns(["place", "known"]).take(pa.array(order, mask=order < 0))
-        return source, lined_up, int(rows["known"].to_numpy().sum())
+        return source, lined_up(rows.select(range(2, rows.num_columns)), places, size), _known(rows["source_known"])
 
     columns: dict[Origin, pa.ChunkedArray] = {}
     known_rows = {}

@@ -14,7 +14,9 @@ KINDS = """SELECT n, 'id ' || n AS "The id", n % 2 = 0 AS even, CAST(n AS HUGEIN
 @pytest.fixture
 def engine(tmp_path, monkeypatch):
     """With room for about 100,000 bytes of tables."""
-    monkeypatch.setattr(shelf, "HELD_SHARE", 0.00005)
+    monkeypatch.setenv("PROPENSITY_MEMORY", "2GB")
+    monkeypatch.setattr(shelf, "FIRST_SHARE", 0.00005)
+    monkeypatch.setattr(shelf, "LATER_SHARE", 0.00005)
     with DuckEngine(tmp_path / "odd [name]=*") as engine:
         yield engine
 
