@@ -3,14 +3,18 @@
     python benchmarks/sizing.py DIR [--customers 1000000] [--products 4] [--engine spark] [--commands NAME...] [--sending]
 
 The example company is written into DIR unless it is there, so both engines can be run on one copy. Memory is the
-peak of the Python process: on Spark that is the driver, without the JVM and its workers.
+peak of the Python process: on Spark that is the driver, without the JVM and its workers. Scratch is the most
+that `.cache/` was seen to hold, looking once a second.
 
 `--sending` times one more campaign, with an audience, a list to suppress, households, kept columns and exports.
 """
 
 import argparse
+import os
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +67,15 @@ def write_sending_campaign(root: Path) -> None:
     (campaigns / "sending.yaml").write_text((campaigns / "all.yaml").read_text() + SENDING_KEYS)
 
 
+def bytes_on_disk(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # the command has just removed it
+                total += Path(parent, name).stat().st_blocks * 512
+    return total
+
+
 def main(root: Path, customers: int, products: int, engine: str, commands: list[str], sending: bool) -> None:
     if not root.exists():
         write_company(root, World(customers, products), every_day=False)
@@ -76,8 +89,13 @@ def main(root: Path, customers: int, products: int, engine: str, commands: list[
         write_sending_campaign(root)
         calls["campaign with every key"] = "campaign('sending')"
     for name, call in calls.items():
-        run = timed(sys.executable, "-c", PROGRAM.format(call), root)
-        report({name: {"seconds": run.seconds, "GB": run.result["GB"]}})
+        scratch = 0
+        with ThreadPoolExecutor(1) as thread:
+            running = thread.submit(timed, sys.executable, "-c", PROGRAM.format(call), root)
+            while wait([running], timeout=1).not_done:
+                scratch = max(scratch, bytes_on_disk(root / ".cache"))
+        run = running.result()
+        report({name: {"seconds": run.seconds, "GB": run.result["GB"], "scratch GB": scratch / 1e9}})
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ class Parts:
 
     def read_beside(self, name: str, part: int) -> dict[str, pa.ChunkedArray]:
         """The columns of every `spread_beside`, in the order of the part's positions; null where one had no row."""
-        columns = {}
+        columns: dict[str, pa.ChunkedArray] = {}
         for beside in self._besides(name):
             places, rows = self.read(beside, part)
             if not len(rows):

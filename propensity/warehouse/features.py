@@ -150,7 +150,7 @@ def spread_features(
     """Put the features beside the rows of `name`, one source at a time. The spine has their `position`."""
     placed = engine.view("placed", f"SELECT customer, day, position AS place FROM {spine.relation}")
     spine = replace(spine, relation=placed, once=True)
-    aliases = {}
+    aliases: dict[Origin, str] = {}
     written = {}
     for table, attached, values in _attached(feature_sources, spine, origins):
         prefix = attached.relation
@@ -222,7 +222,7 @@ def runs_of_days(
         sizes = earlier[first + 1 : -1] - earlier[first]
         fitting = np.flatnonzero(sizes <= LONGEST_RUN * rows_in_run)
         ends = [first + at for at in fitting if sizes[at] >= SHORTEST_RUN * rows_in_run]
-        last = max(ends, key=lambda end: (moves[end], end), default=first + fitting.max(initial=0))
+        last = int(max(ends, key=lambda end: (moves[end], end), default=first + fitting.max(initial=0)))
         yield days[first : last + 1]
         first = last + 1
     yield days[first:]
