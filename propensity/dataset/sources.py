@@ -8,6 +8,7 @@ from propensity.specs.source import Source
 from propensity.store.layout import Layout
 from propensity.tables.files import open_files
 from propensity.tables.typed import TypedReader
+from propensity.warehouse.relation import Relation
 from propensity.warehouse.warehouse import Warehouse
 
 
@@ -45,6 +46,8 @@ def table_rows(warehouse: Warehouse, name: str, product: Product) -> TableRows:
     spec, where = labelled_table(warehouse.layout, product), warehouse.layout.where(name)
     reader = open_reader(warehouse, spec, [column for column in (spec.id, spec.channel) if column])
     rows = read_table_rows(reader, spec, product, where, warehouse.local.folder("table"))
+    if isinstance(reader.table, Relation):
+        warehouse.engine.drop(reader.table.relation)
     if not spec.other_products:
         return rows
     check_one_row_each(rows, reader.table.name)
