@@ -13,7 +13,7 @@ from propensity.specs.errors import InputError, LateDataError
 from propensity.training.encoding import Encoded
 from propensity.training.spend import fit_spend
 from tests.goals.shop import BASKETS, DAY, LAPSE, customers_and_purchases, open_shop, words_of_buying
-from tests.support import edit_product, edit_yaml, metrics_of, save
+from tests.support import dataset_of, edit_product, edit_yaml, metrics_of, save
 
 PEOPLE, PURCHASES = customers_and_purchases(2_000)
 VALUED = {"margin": {"share_of_spend": "30%"}, "save_rate": "10%"}
@@ -71,6 +71,14 @@ def test_the_profit_cutoff_and_campaigns_weigh_the_chance_by_the_spend(shop):
         assert sent.expected_value.tolist() == pytest.approx(values.nlargest(50).tolist())
         assert set(sent.basket) == {"large"}
     assert words_of_buying(run.report) == []
+
+
+def test_a_committed_list_from_a_file_keeps_each_customers_spend(shop):
+    rows = dataset_of(shop)[0].query("date == '2025-09-01'").drop(columns=["channel", "date"])
+    table = {"table": rows, "date": "2025-09-01"}
+    scores = shop.score("offer", **table).to_pandas().set_index("id")
+    listed = shop.target_list("offer", commit="stay", **table).to_pandas()
+    assert listed.expected_spend.tolist() == scores.expected_spend[listed.id].tolist()
 
 
 def test_a_late_log_or_another_goal_stops_the_list(shop):

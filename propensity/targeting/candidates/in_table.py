@@ -72,6 +72,10 @@ class TablePart(DayPart):
         cells = channel_of[at_chosen(by_row.channels)], places[chosen]
 
         scores = replace(PartScores.blank(names, customers, by_row.uplifts is not None), inputs=by_row.inputs)
+        if by_row.spends is not None:
+            spends = np.full(customers, np.nan)
+            spends[places[chosen]] = by_row.spends[chosen]
+            scores = replace(scores, spends=spends)
         scores.probabilities[cells] = at_chosen(by_row.probabilities)
         scores.inside[cells] = at_chosen(by_row.inside)
         if scores.uplifts is not None:
