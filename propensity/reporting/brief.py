@@ -73,6 +73,8 @@ def _whom(summary: Summary) -> list[str]:
     who = "most like its owners" if summary.meaning == "like owners" else f"most likely to {summary.words.buy}"
     if summary.objective == "uplift":
         who = "most likely to be persuaded by a contact (they have the highest uplift)"
+    if summary.is_cut_by_value:
+        who = "worth a contact, by their chance and their expected spend together"
     sentences = [f"The {cutoff.contacts:,} who are {who}, of {cutoff.candidates:,} {among}."]
     if len(cutoff.contacts_by_channel) > 1:
         split = ", ".join(f"{count:,} by {channel}" for channel, count in cutoff.contacts_by_channel.items())

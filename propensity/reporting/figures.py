@@ -137,6 +137,11 @@ class Figures(Provenance, Findings, Performance):
         return WORDS["lapse" if self.meaning == "lapses" else "buy"]
 
     @property
+    def is_cut_by_value(self) -> bool:
+        """The list is then not the top of the ranking by probability."""
+        return self.cutoff.rule == "profit" and self.spend is not None
+
+    @property
     def held_out(self) -> HeldOutFigures | None:
         """The figures to quote."""
         return self.test or self.oot

@@ -78,6 +78,10 @@ def write_with_json(layout: Layout, page: Path, template: str, figures: dict[str
 
 def write_product_page(layout: Layout, summary: Summary, page: Path) -> Path:
     currency = layout.company.currency
+    explorer = [_explored(figures, currency) for figures in summary.depths] if summary.held_out else []
+    if explorer and summary.is_cut_by_value:  # no share would give the cutoff's own list
+        shares = [figures.share for figures in summary.depths]
+        explorer[shares.index(summary.cutoff.share)]["yaml"] = "cutoff: {profit: true}"
     return write_page(
         layout,
         page,
@@ -85,7 +89,7 @@ def write_product_page(layout: Layout, summary: Summary, page: Path) -> Path:
         m=summary.to_dict(),
         charts=product_charts(summary),
         parts=held_out_parts(summary),
-        explorer=[_explored(figures, currency) for figures in summary.depths] if summary.held_out else [],
+        explorer=explorer,
         cutoff=summary.cutoff,
         brief=brief_of(summary, currency),
         best=summary.most_profitable,

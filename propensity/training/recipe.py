@@ -36,6 +36,7 @@ from propensity.training.periods import at_latest_level, periods_of
 from propensity.training.screening import screen
 from propensity.training.selector import select_features, unusable
 from propensity.training.simple_rule import simple_rule
+from propensity.training.twins import twins
 from propensity.training.uplift import judge_uplift, with_uplift_cutoffs
 
 FEWEST_TO_TRAIN = 20
@@ -71,7 +72,7 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_
     stability = check_stability(dataset, product.selection.keep, is_reported)
     all_rows = fit_encoding(dataset, sample.folds(5), stability.trends)
     suspects = check_leaks(dataset, all_rows, product)
-    dropped = stability.dropped | unusable(all_rows, channel)
+    dropped = stability.dropped | unusable(all_rows, channel) | (twins(dataset) if product.is_any_purchase else {})
     training = dataset.part(in_train, without=dropped)
     outside_train = dataset.part(~in_train, without=dropped)
     folds = train_sample.folds(3 if responders > PLENTY else 5)

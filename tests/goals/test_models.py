@@ -48,6 +48,7 @@ def test_the_report_speaks_of_leavers_and_judges_the_spend(shop):
     metrics = metrics_of(shop)
     assert "about to lapse" in metrics["verdict"]
     assert words_of_buying(shop.path / "reports" / "offer" / "index.html") == []
+    assert metrics["dropped"]["product_purchases_count_30d"] == "the same as all_purchases_count_30d"
     spend = metrics["spend"]["held_out"]["oot"]
     assert spend["predicted"] == pytest.approx(spend["actual"], rel=0.1)
     assert spend["error"] < 0.7 * spend["error_of_average"]
