@@ -20,7 +20,8 @@ def expit(log_odds: Any) -> Floats:
 
 
 def log_losses(log_odds: Floats, labels: NDArray[np.bool_]) -> Floats:
-    return np.logaddexp(0, log_odds) - labels * log_odds
+    # np.logaddexp gives the same, several times slower.
+    return np.log1p(np.exp(-np.abs(log_odds))) + np.maximum(log_odds, 0) - labels * log_odds
 
 
 class Ranking:

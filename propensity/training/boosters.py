@@ -100,9 +100,8 @@ def fit_catboost(
     bins: Bins,
     labels: NDArray[np.bool_],
     stop_on: tuple[Bins, NDArray[np.bool_]] | None = None,
-    threads: int | None = None,
 ) -> Ensemble:
-    return catboost_booster(settings, Rows(bins, labels), stop_on and Rows(*stop_on), threads or cores()).model
+    return catboost_booster(settings, Rows(bins, labels), stop_on and Rows(*stop_on), cores()).model
 
 
 def lightgbm_settings(leaves: int, rate: float, l2: float, seed: int) -> dict[str, Any]:

@@ -58,14 +58,24 @@ def _fit(bins: Bins, labels: NDArray[np.bool_], terms: Floats, curvature: Floats
     return Ensemble.of(len(bins), bias, linear=values)
 
 
+def _shares_of_known(counts: Floats) -> Floats:
+    known = counts * (np.arange(256) > 0)
+    return known / np.maximum(known.sum(axis=1, keepdims=True), 1)
+
+
+def normal_scores(counts: Floats) -> Floats:
+    """By column and bin: where its middle would lie in a normal distribution. Bin 0, unknown, takes no room."""
+    shares = _shares_of_known(counts)
+    return np.asarray(ndtri(np.clip(np.cumsum(shares, axis=1) - shares / 2, 0.005, 0.995)))
+
+
 def _terms(counts: Floats) -> Floats:
     """By column, term and bin. Each term averages zero over the rows, and one that a column lacks is all zero."""
     is_known = np.arange(256) > 0
-    known = counts * is_known
-    shares = known / np.maximum(known.sum(axis=1, keepdims=True), 1)
-    normal = ndtri(np.clip(np.cumsum(shares, axis=1) - shares / 2, 0.005, 0.995))[:, None]
+    shares = _shares_of_known(counts)
+    normal = normal_scores(counts)[:, None]
     shapes = normal * counts[:, 2:].any(axis=1)[:, None, None]
-    if known.any(axis=1).sum() <= MOST_COLUMNS_WITH_BENDS:
+    if shares.any(axis=1).sum() <= MOST_COLUMNS_WITH_BENDS:
         bends = BEND_SCALE * np.abs(normal - BENDS[:, None]) * counts[:, 5:].any(axis=1)[:, None, None]
         shapes = np.concatenate([shapes, bends], axis=1)
     shapes = np.where(is_known, shapes - shapes @ shares[:, :, None], 0)
