@@ -28,25 +28,24 @@ def keep_owners(warehouse: Warehouse, people: People, name: str, product: Produc
     """A relation of their `position` and `customer`; None if buying it never makes an owner."""
     if not can_be_owned(product):
         return None
-    assert product.purchases is not None
-    sales = keep_sales(warehouse.log(product.purchases), product_keys(name, product))
-    is_owner = owns(product, str(people.day * DAY))
-    query = f"SELECT s.position, s.customer FROM {people.relation} AS s SEMI JOIN {sales} AS p ON {is_owner}"
-    owners = warehouse.engine.keep("owners", query)
-    warehouse.engine.drop(sales)
-    return owners
+    return _keep_by_sales(warehouse, people, name, product, "SEMI", owns(product, str(people.day * DAY)))
 
 
 def keep_inactive(warehouse: Warehouse, people: People, name: str, product: Product) -> str | None:
     """A relation of their `position` and `customer`; None unless the product is for active customers only."""
     if product.goal != "lapse" or product.purchases is None:
         return None
+    return _keep_by_sales(warehouse, people, name, product, "ANTI", makes_active(product, str(people.day * DAY)))
+
+
+def _keep_by_sales(warehouse: Warehouse, people: People, name: str, product: Product, join: str, condition: str) -> str:
+    """Those who have a sale that meets the condition; or, with an ANTI join, those who have none."""
+    assert product.purchases is not None
     sales = keep_sales(warehouse.log(product.purchases), product_keys(name, product))
-    is_active = makes_active(product, str(people.day * DAY))
-    query = f"SELECT s.position, s.customer FROM {people.relation} AS s ANTI JOIN {sales} AS p ON {is_active}"
-    inactive = warehouse.engine.keep("inactive", query)
+    query = f"SELECT s.position, s.customer FROM {people.relation} AS s {join} JOIN {sales} AS p ON {condition}"
+    left_out = warehouse.engine.keep("left_out", query)
     warehouse.engine.drop(sales)
-    return inactive
+    return left_out
 
 
 def can_be_owned(product: Product) -> bool:

@@ -21,6 +21,7 @@ from propensity.training.encoding import Encoded
 from propensity.training.trees import from_lightgbm
 
 FOLDS = 4
+PATIENCE = 40  # trees
 # With fewer customers, everyone is expected to spend the average.
 FEWEST_SPENDERS = 40
 # Every feature has to be worked out for every customer who is scored.
@@ -134,11 +135,14 @@ def fit_spend(
     }  # random cuts make smoother curves
     # Each fold starts from the same level. From its own, a fold of large spenders would be expected to spend least.
     settings |= {"objective": "tweedie", "tweedie_variance_power": TWEEDIE_POWER, "boost_from_average": False}
+    settings["num_threads"] = 1  # as for every other fit of LightGBM
     most_trees = settings.pop("num_trees")
     candidates = encoded.only(names)
     folds = spenders.folds(FOLDS)
     parts = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(FOLDS)]
-    boosters = lightgbm.cv(settings, pool(candidates), most_trees, parts, return_cvbooster=True)["cvbooster"]
+    stop = lightgbm.early_stopping(PATIENCE, verbose=False)
+    tried = lightgbm.cv(settings, pool(candidates), most_trees, parts, callbacks=[stop], return_cvbooster=True)
+    boosters = tried["cvbooster"]
     assert isinstance(boosters, lightgbm.CVBooster)
     out_of_fold = np.empty(len(targets))
     for booster, (_, held_out) in zip(boosters.boosters, parts, strict=True):
@@ -151,7 +155,6 @@ def fit_spend(
     by_feature = {name: float(gains[span].sum()) for name, span in spans(candidates.features).items()}
     strongest = sorted(by_feature, key=by_feature.__getitem__, reverse=True)[:MOST_FEATURES]
     chosen = candidates.only(name for name in strongest if by_feature[name])
-    settings["early_stopping_rounds"] = 0
     trees = from_lightgbm(lightgbm.train(settings, pool(chosen), boosters.best_iteration))
     trees = Ensemble.weighted_sum([(slope, trees)])
     fitted = np.average(np.exp(trees.score(chosen.bins[:, rows])), weights=level_weights)
