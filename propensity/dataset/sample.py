@@ -15,6 +15,8 @@ from propensity.specs.source import Kind
 
 # Past about twelve non-responders for each responder, more of them cost time and teach next to nothing.
 OTHERS_PER_RESPONDER = 12
+# Once responders are many, half as many for each further one will do.
+MANY_RESPONDERS = 3_000
 FEWEST_OTHERS = 10_000
 MOST_OTHERS = 300_000
 MOST_RESPONDERS = 150_000
@@ -130,7 +132,8 @@ class Dataset:
 
 def keep_sample(engine: Engine, rows: SplitRows) -> str:
     """A relation of the sampled rows, with `fold`. `rows` has `within`, which tells one customer's rows apart."""
-    others = np.clip(OTHERS_PER_RESPONDER * rows.responders, FEWEST_OTHERS, MOST_OTHERS)
+    counted = min(rows.responders, (rows.responders + MANY_RESPONDERS) / 2)
+    others = np.clip(OTHERS_PER_RESPONDER * counted, FEWEST_OTHERS, MOST_OTHERS)
     responder, other = (
         drawn_below("customer || ':' || CAST(within AS VARCHAR)", "sample", rate)
         for rate in (MOST_RESPONDERS / rows.responders, others / rows.others)

@@ -8,20 +8,26 @@ from numpy.typing import NDArray
 
 def compare_numbers(before: NDArray[Any], after: NDArray[Any]) -> dict[str, float]:
     """Kolmogorov-Smirnov's distance, and Mann-Whitney's chance that a later value is the larger; with p-values."""
-    from scipy import stats  # slow to import, and scoring imports this file
+    from scipy.special import kolmogorov, ndtr  # slow to import, and scoring imports this file
 
-    before, after = before[np.isfinite(before)], after[np.isfinite(after)]
+    before, after = np.sort(before[np.isfinite(before)]), np.sort(after[np.isfinite(after)])
     if not len(before) or not len(after):
         return {}
-    before, after = before.astype(np.float64), after.astype(np.float64)
+    # scipy.stats gives the same, but takes ten times as long, and a build compares every feature several times.
+    distinct = np.union1d(before, after)
+    earlier_upto, later_upto = (np.searchsorted(values, distinct, side="right") for values in (before, after))
+    earlier, later = (np.diff(upto, prepend=0).astype(float) for upto in (earlier_upto, later_upto))
     pairs = len(before) * len(after)
-    distance = float(stats.ks_2samp(before, after, method="asymp").statistic)
-    ranks = stats.mannwhitneyu(after, before, use_continuity=False, method="asymptotic")
+    rows = len(before) + len(after)
+    distance = float(np.abs(earlier_upto / len(before) - later_upto / len(after)).max())
+    larger = float((later * (earlier_upto - earlier / 2)).sum() / pairs)
+    ties = earlier + later
+    variance = (rows + 1 - (ties**3 - ties).sum() / (rows * (rows - 1))) / (12 * pairs)
     return {
         "ks": distance,
-        "ks_p": float(stats.kstwobign.sf(distance * np.sqrt(pairs / (len(before) + len(after))))),
-        "mann_whitney": float(ranks.statistic / pairs),
-        "mann_whitney_p": float(np.nan_to_num(ranks.pvalue, nan=1)),  # NaN if every value is the same
+        "ks_p": float(kolmogorov(distance * np.sqrt(pairs / rows))),
+        "mann_whitney": larger,
+        "mann_whitney_p": float(2 * ndtr(-abs(larger - 0.5) / np.sqrt(variance))) if len(distinct) > 1 else 1.0,
     }
 
 

@@ -9,6 +9,9 @@ from propensity.evaluation.ranking import Floats, Ranking
 
 Z_95 = 1.959963984540054
 RESAMPLES = 200
+# On many rows the intervals are narrow, and their width need not be known as closely.
+FEWEST_RESAMPLES = 50
+RESAMPLED_ROWS = 1_000_000
 UNBOUNDED = ("lift", "top_decile_lift")
 
 
@@ -55,7 +58,7 @@ def measure(ranking: Ranking, selected: Floats, customers: NDArray[Any]) -> dict
     random = np.random.default_rng(0)
     resampled = [
         list(_figures(ranking.reweighted(random.exponential(size=len(distinct))[customer]), selected).values())
-        for _ in range(RESAMPLES)
+        for _ in range(np.clip(RESAMPLED_ROWS // len(customers), FEWEST_RESAMPLES, RESAMPLES))
     ]
     intervals = {
         name: [max(value - margin, 0), value + margin if name in UNBOUNDED else min(value + margin, 1)]

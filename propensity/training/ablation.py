@@ -8,10 +8,12 @@ from propensity.dataset.splits import OOT, SPLIT_NAMES, TEST
 from propensity.evaluation.ranking import Ranking
 from propensity.model.features import encode
 from propensity.model.record import Ablation, AblationAuc
-from propensity.training.boosters import catboost_settings, fit_catboost
+from propensity.tables.threads import side_by_side
+from propensity.training.boosters import Rows, catboost_booster, catboost_settings
 from propensity.training.encoding import Encoded
+from propensity.training.selector import balanced_rows
 
-MOST_ROWS = 60_000
+MOST_RESPONDERS = 5_000
 
 
 def ablate(
@@ -23,10 +25,10 @@ def ablate(
     if not used:
         return Ablation(offered=group, used=[], roc_auc={})
     rest = [name for name in features if name not in used]
-    with_group = _quick_aucs(encoded, training, folds, held_out)
-    if rest:
-        without = _quick_aucs(encoded.only(rest), training, folds, held_out)
-        aucs = {split: AblationAuc(with_group=auc, without=without[split]) for split, auc in with_group.items()}
+    sides = [encoded, encoded.only(rest)] if rest else [encoded]
+    with_group, *without = side_by_side(lambda side: _quick_aucs(side, training, folds, held_out), sides)
+    if without:
+        aucs = {split: AblationAuc(with_group=auc, without=without[0][split]) for split, auc in with_group.items()}
     else:
         aucs = {split: AblationAuc(with_group=auc) for split, auc in with_group.items()}
     return Ablation(offered=group, used=used, roc_auc=aucs)
@@ -34,13 +36,12 @@ def ablate(
 
 def _quick_aucs(encoded: Encoded, training: Sample, folds: NDArray[np.int64], held_out: Dataset) -> dict[str, float]:
     """For each held-out split that has both outcomes."""
-    early = np.arange(len(training)) < MOST_ROWS
-    fit = early & (folds > 0)
-    stop = early & (folds == 0)
-    settings = catboost_settings(depth=4, rate=0.12, l2=20, seed=0) | {"num_trees": 300, "od_wait": 20}
-    model = fit_catboost(
-        settings, encoded.bins[:, fit], training.labels[fit], (encoded.bins[:, stop], training.labels[stop])
+    used = balanced_rows(training.labels, MOST_RESPONDERS)
+    train, stop_on = (
+        Rows(encoded.bins, training.labels).take(used[part]) for part in (folds[used] > 0, folds[used] == 0)
     )
+    settings = catboost_settings(depth=4, rate=0.15, l2=20, seed=0) | {"num_trees": 200}
+    model = catboost_booster(settings, train, stop_on, 1).model
     scores = model.score(encode(encoded.features, held_out.features, held_out.days)[0])
     sample = held_out.sample
     aucs = {}

@@ -52,7 +52,7 @@ def unusable(encoded: Encoded, channel: str | None) -> dict[str, str]:
 
 
 def select_features(encoded: Encoded, sample: Sample, channel: str | None, top: int | None, seed: int) -> Selected:
-    rows = _balanced(sample.labels)
+    rows = balanced_rows(sample.labels, MOST_RESPONDERS)
     encoded = Encoded(encoded.features, encoded.bins.take(rows, axis=1))
     sample = sample.take(rows)
     labels = sample.labels
@@ -76,10 +76,10 @@ def select_features(encoded: Encoded, sample: Sample, channel: str | None, top: 
     return Selected([name for name in span_of if name in kept or name == channel], importance, reasons)
 
 
-def _balanced(labels: NDArray[np.bool_]) -> NDArray[np.int64]:
+def balanced_rows(labels: NDArray[np.bool_], most_responders: int) -> NDArray[np.int64]:
     """The first rows of each outcome. The sample is in hash order, so they are a random part of it."""
     rarer, commoner = sorted((np.flatnonzero(labels), np.flatnonzero(~labels)), key=len)
-    rarer = rarer[:MOST_RESPONDERS]
+    rarer = rarer[:most_responders]
     return np.sort(np.append(rarer, commoner[: max(OTHERS_PER_RESPONDER * len(rarer), FEWEST_OTHERS)]))
 
 

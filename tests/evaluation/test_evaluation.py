@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.stats import binom, binomtest
 from sklearn import metrics
 
@@ -98,3 +99,15 @@ def test_a_lift_cutoff_is_the_longest_list_that_reaches_it():
     depth = curve.depth_for_lift(3)
     assert depth == pytest.approx(0.183)  # 57 of the 100 responders; the next is at 0.202, where 58 fall short
     assert curve.depth_for_lift(11) == 0
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 6])
+def test_two_samples_are_compared_as_scipy_compares_them(decimals):
+    draw = np.random.default_rng(decimals)
+    before, after = draw.normal(size=900).round(decimals), draw.normal(0.1, size=400).round(decimals)
+    figures = compare_numbers(before, after)
+    ranks = stats.mannwhitneyu(after, before, use_continuity=False, method="asymptotic")
+    assert figures["ks"] == pytest.approx(stats.ks_2samp(before, after).statistic)
+    assert figures["ks_p"] == pytest.approx(stats.kstwobign.sf(figures["ks"] * np.sqrt(900 * 400 / 1300)))
+    assert figures["mann_whitney"] == pytest.approx(ranks.statistic / (900 * 400))
+    assert figures["mann_whitney_p"] == pytest.approx(ranks.pvalue)
