@@ -1,10 +1,13 @@
 """Allocation beside HiGHS on the same linear programme, and a whole campaign from stored scores.
 
-    python benchmarks/allocation.py
+    python benchmarks/allocation.py [--volumes [CUSTOMERS]]
 
-Budget, one channel's capacity and one product's minimum all bind.
+Budget, one channel's capacity and one product's minimum all bind. `--volumes` instead gives every product a minimum and
+a maximum, and compares the campaign's CPU time at 20 products and at 200.
 """
 
+import argparse
+import resource
 import tempfile
 import time
 from pathlib import Path
@@ -12,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import yaml
 from measure import propensity, report
 from scipy import sparse
 from scipy.optimize import linprog
@@ -67,15 +71,20 @@ def beside_highs(customers: int) -> dict[str, float]:
     return figures | {"percent short of the optimum": 100 * (1 + value / best.fun)}
 
 
-def whole_command(root: Path, customers: int = 1_000_000, products: int = 20) -> dict[str, float]:
+def cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def whole_command(root: Path, customers: int, products: int, volume: dict[str, dict[str, int]]) -> dict[str, float]:
     problem = make_problem(customers, products)
     for folder in ("products", "campaigns"):
-        (root / folder).mkdir()
+        (root / folder).mkdir(parents=True)
     (root / "propensity.yaml").write_text(
         "customer_id: id\nchannels:\n" + "".join(f"  {name}: {{cost: {cost}}}\n" for name, cost in COSTS.items())
     )
-    limits = f"budget: {customers * 0.008}\ncapacity: {{email: {customers // 10}}}\nvolume: {{p0: {{min: {customers // 10}}}}}\n"
-    (root / "campaigns" / "big.yaml").write_text(f"date: 2026-03-01\nexplore: 0.02\n{limits}")
+    limits = {"budget": customers * 0.008, "capacity": {"email": customers // 10}, "volume": volume}
+    (root / "campaigns" / "big.yaml").write_text(f"date: 2026-03-01\nexplore: 0.02\n{yaml.safe_dump(limits)}")
     shared = {
         "id": pa.array(np.arange(customers).repeat(3)).cast(pa.string()),
         "channel": pa.array(list(COSTS) * customers),
@@ -86,12 +95,38 @@ def whole_command(root: Path, customers: int = 1_000_000, products: int = 20) ->
             (root / "products" / f"p{product}.yaml").write_text(f"margin: {margin}\n")
             own = {"product": pa.repeat(f"p{product}", 3 * customers), "probability": problem.gains[:, product].ravel()}
             writer.write_table(pa.table(shared | own))
+    before = cpu_seconds_of_children()
     run = propensity("-C", root, "campaign", "big", "--scores", root / "scores.parquet")
-    return {"seconds": run.seconds, "GB": run.gigabytes, "percent gap": 100 * run.result["outlook"]["gap"]}
+    outlook = run.result["outlook"]
+    return {
+        "seconds": run.seconds,
+        "CPU seconds": cpu_seconds_of_children() - before,
+        "GB": run.gigabytes,
+        "percent gap": 100 * outlook["gap"],
+        "limits that bind": sum(limit["binds"] for limit in outlook["limits"]),
+    }
+
+
+def with_volumes(root: Path, customers: int) -> dict[str, object]:
+    """The cheap products need their minimums, and the dear ones reach their maximums."""
+    runs = {}
+    for products in (20, 200):
+        each = {"min": customers // (5 * products), "max": customers // (2 * products)}
+        volume = {f"p{product}": each for product in range(products)}
+        runs[f"{customers:,} x {products} x 3"] = whole_command(root / str(products), customers, products, volume)
+    few, many = (run["CPU seconds"] for run in runs.values())
+    return {**runs, "times the CPU": many / few}
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--volumes", metavar="CUSTOMERS", type=int, nargs="?", const=50_000)
+    customers_with_volumes = parser.parse_args().volumes
     allocate(PartitionedProblem.of(make_problem(100, 10)))  # loads the compiled loop
     with tempfile.TemporaryDirectory() as scratch:
-        figures = {f"{customers:,} x 10 x 3": beside_highs(customers) for customers in (10_000, 50_000)}
-        report(figures | {"campaign, 1,000,000 x 20 x 3": whole_command(Path(scratch))})
+        if customers_with_volumes:
+            report(with_volumes(Path(scratch), customers_with_volumes))
+        else:
+            figures = {f"{customers:,} x 10 x 3": beside_highs(customers) for customers in (10_000, 50_000)}
+            campaign = whole_command(Path(scratch), 1_000_000, 20, {"p0": {"min": 100_000}})
+            report(figures | {"campaign, 1,000,000 x 20 x 3": campaign})

@@ -102,6 +102,19 @@ def in_new_process(*arguments, **options):
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
 
 
+def spy(monkeypatch, owner, name, note):
+    """A list that gains `note(result, *arguments)` at each call of a method."""
+    notes, original = [], getattr(owner, name)
+
+    def noting(self, *arguments):
+        result = original(self, *arguments)
+        notes.append(note(result, *arguments))
+        return result
+
+    monkeypatch.setattr(owner, name, noting)
+    return notes
+
+
 def snapshot(folder: Path):
     """Every visible file's bytes."""
     files = (path for path in folder.rglob("*") if path.is_file())

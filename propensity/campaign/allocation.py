@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from propensity.campaign.partitions import AllocationRule, PartitionedProblem
-from propensity.campaign.prices import Priced, Pricing, conflict
+from propensity.campaign.prices import GAP, Priced, Pricing, conflict
 from propensity.campaign.problem import NOTHING, Choices, Problem
 from propensity.evaluation.ranking import Floats
 
@@ -189,7 +189,7 @@ def _solve_exactly(undecided: UndecidedCustomers, charges: Floats, options: int,
         constraints=LinearConstraint(
             sparse.hstack([matrix, sparse.csr_array((matrix.shape[0], 1))]), ub=np.concatenate(upper)
         ),
-        options={"mip_rel_gap": 1e-9 if to_the_end else 1e-4, "node_limit": MOST_NODES * (100 if to_the_end else 1)},
+        options={"mip_rel_gap": 1e-9 if to_the_end else GAP, "node_limit": MOST_NODES * (100 if to_the_end else 1)},
     )
     if solved.x is None:
         return None

@@ -5,6 +5,7 @@ A cell is one product in one channel.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -69,20 +70,33 @@ class Problem:
         }
         return replace(parts[0], **arrays)
 
-    @property
+    @cached_property
     def uses(self) -> Floats:
         """By limit and flattened cell."""
         return np.array([limit.use.ravel() for limit in self.limits]).reshape(
             len(self.limits), len(self.margins) * len(self.costs)
         )
 
+    @cached_property
+    def _sparse_uses(self) -> Any:
+        from scipy import sparse  # slow to import, and scoring imports this file
+
+        return sparse.csr_array(self.uses)
+
+    def used_by(self, contacts: Floats) -> Floats:
+        """How much of each limit is taken by each row of contacts by cell."""
+        return np.asarray(self._sparse_uses @ contacts.T).T
+
     @property
     def bounds(self) -> Floats:
         return np.array([limit.bound for limit in self.limits], float)
 
     def charges(self, prices: Floats) -> Floats:
-        """What a contact in each cell must earn: its cost, and the price of the limits that it uses."""
-        return self.costs + (prices @ self.uses).reshape(self.open.shape[1:])
+        """What a contact in each cell must earn: its cost, and the price of the limits that it uses.
+
+        Several rows of prices give as many entries.
+        """
+        return self.costs + (prices @ self.uses).reshape(*prices.shape[:-1], *self.open.shape[1:])
 
     def values(self, customers: Any, products: Any, channels: Any) -> Floats:
         return self.gains[customers, products, channels] * self.margins[products] - self.costs[channels]
@@ -112,11 +126,6 @@ class Problem:
             step = -(-len(ranges) // cores())
             list(in_threads(work, (slice(start, start + step) for start in range(0, len(ranges), step))))
         return totals, contacts.reshape(len(ranges), np.prod(cells))
-
-    def sales(self, charges: Floats) -> float:
-        """What the counted customers would buy, if all chose at these charges."""
-        choices = np.empty(self.open.shape[:2], np.int8)
-        return float(self.respond(charges, np.array([[0, len(self.slots)]]), choices)[0][0, 1])
 
 
 @compiled

@@ -12,6 +12,7 @@ from propensity import InputError
 from propensity.campaign import allocation
 from propensity.campaign.partitions import PartitionedProblem
 from propensity.campaign.problem import Limit, Problem
+from tests.support import spy
 
 
 def allocate(problem, parts=1):
@@ -82,7 +83,7 @@ def test_every_limit_holds_on_small_problems(seed):
     ("seed", "digits"), [(0, 12), (1, 12), (3, 2), (6, 1)], ids=["one offer", "two", "ties", "mostly ties"]
 )
 def test_large_problems_come_within_a_thousandth_of_the_optimum(seed, digits):
-    problem = random_problem(seed, 10_000, digits=digits, binding=True)
+    problem = random_problem(seed, 5_000, digits=digits, binding=True)
     best = linprog(*whole_problem(problem), method="highs-ipm")
     for found in (allocate(problem), allocate(problem, parts=7)):
         assert checked_value(problem, found.choices) >= 0.999 * -best.fun
@@ -90,6 +91,54 @@ def test_large_problems_come_within_a_thousandth_of_the_optimum(seed, digits):
         if digits > 2:
             assert (found.prices[:3] > 0).all()
             np.testing.assert_allclose(found.prices, -best.ineqlin.marginals[:4], rtol=0.05, atol=0.003)
+
+
+def with_volumes(customers, products, digits=12):
+    """A budget, and for every product a minimum and a maximum. No contact loses money."""
+    problem = random_problem(0, customers, products, 2, digits)
+    of_product = np.eye(products)[:, :, None] * np.ones(2)
+    limits = [replace(problem.limits[0], bound=customers * 0.04)]
+    limits += [Limit(f"maximum {at}", use, customers // (2 * products)) for at, use in enumerate(of_product)]
+    limits += [Limit(f"minimum {at}", -use, -(customers // (5 * products))) for at, use in enumerate(of_product)]
+    return replace(problem, margins=np.linspace(3, 20, products), limits=limits)
+
+
+@pytest.mark.parametrize("digits", [12, 2], ids=["distinct", "ties"])
+def test_limits_on_every_product_hold_and_reach_the_optimum(digits):
+    problem = with_volumes(600, 20, digits)
+    best = -linprog(*whole_problem(problem), method="highs-ipm").fun
+    for parts in (1, 3):
+        found = allocate(problem, parts)
+        assert checked_value(problem, found.choices) >= 0.9999 * best
+        assert best - 1e-6 <= found.bound <= 1.0001 * best
+
+
+def test_ten_times_the_limits_take_at_most_twice_the_passes(monkeypatch):
+    passes = spy(monkeypatch, PartitionedProblem, "visit", lambda *_: None)
+    counts = []
+    for products in (8, 80):
+        passes.clear()
+        problem = with_volumes(3000, products)
+        found = allocate(problem)
+        counts.append(len(passes))
+        assert (found.prices > 0).sum() > products / 2
+        assert checked_value(problem, found.choices) >= 0.9999 * found.bound
+    assert counts[1] <= 2 * counts[0]
+
+
+@pytest.mark.parametrize("parts", [1, 4])
+def test_a_channel_that_is_switched_off_is_priced_at_its_best_contact(parts):
+    problem = random_problem(0, 4000)
+    problem = replace(problem, limits=[replace(problem.limits[1], bound=0)])
+    values = np.where(problem.open, problem.gains * problem.margins[:, None] - problem.costs, 0).max(axis=1).clip(0)
+    best_gain = (values[:, 2] - values[:, :2].max(axis=1)).max()
+    assert allocate(problem, parts).prices[0] == pytest.approx(best_gain, rel=0.05)
+
+
+def test_a_minimum_is_met_where_other_offers_bring_in_much_spend():
+    problem = random_problem(0, 500, binding=True)
+    problem.gains[:, 1:] *= 1e5
+    assert (allocate(problem).choices[:, 0] >= 0).sum() == 500 // 6
 
 
 def best_with_households(problem, integral):

@@ -21,7 +21,7 @@ from propensity.engines.spark import SparkEngine, start_session
 from propensity.specs.deployment import Spark
 from tests.amendments.test_whole_loop import loop_from_logs
 from tests.engines import cases
-from tests.support import dataset_of, edit_yaml, free_port, log_workspace, require, save, wait_for_port, write_yaml
+from tests.support import dataset_of, edit_yaml, free_port, log_workspace, require, save, spy, wait_for_port, write_yaml
 from tests.targeting import contract
 from tests.warehouse.test_time_properties import check_against_reference
 
@@ -62,18 +62,6 @@ def on_both(workspace, work):
 
 def read_scores(path):
     return pd.read_parquet(path).sort_values(KEY, ignore_index=True)
-
-
-def spy(monkeypatch, owner, name, note):
-    notes, original = [], getattr(owner, name)
-
-    def noting(self, *arguments):
-        result = original(self, *arguments)
-        notes.append(note(result, *arguments))
-        return result
-
-    monkeypatch.setattr(owner, name, noting)
-    return notes
 
 
 def test_every_operator_and_function_gives_its_known_answer(tmp_path):
