@@ -53,7 +53,7 @@ def test_the_command_line_prints_only_the_fields_and_imports_nothing_for_noteboo
     run = in_new_process("-X", "importtime", "-m", "propensity", *arguments, check=True)
     imported = {line.rsplit("|", 1)[-1].strip() for line in run.stderr.splitlines()}
     assert "pyarrow" in imported
-    assert not imported & {"shap", "polars", "propensity.tables.frames", "propensity.tables.exported"}
+    assert not imported & {"shap", "polars", "sqlglot", "propensity.tables.frames", "propensity.tables.exported"}
 
 
 def test_a_summary_is_short_and_escaped():

@@ -4,7 +4,8 @@ import sqlglot
 
 from propensity import InputError
 from propensity.engines.duck import DuckEngine
-from propensity.engines.expressions import ALLOWED, Expression
+from propensity.engines.expression_tree import ALLOWED
+from propensity.engines.expressions import Expression
 from tests.engines import cases
 from tests.support import dataset_of, log_workspace, save
 
