@@ -3,6 +3,7 @@
 Whatever is kept is written as Parquet there. That cuts Spark's plans short, and survives the loss of a worker.
 """
 
+import gc
 import os
 import pickle
 import re
@@ -11,7 +12,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,25 @@ from propensity.tables.parquet import Footer
 from propensity.tables.table import BATCH_ROWS
 from propensity.tables.threads import cores
 
+# A command is a hundred statements or more, so what each costs before it reads a row matters as much as the rows do.
+_MANY_STATEMENTS = {
+    # Otherwise each command's session compiles the same code, and starts its Python workers, all over again.
+    "spark.sql.artifact.isolation.enabled": "false",
+    "spark.sql.codegen.cache.maxEntries": "2000",
+    # Hadoop would put a checksum file beside each of ours, and start a process to set the permissions of each.
+    "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    # After every stage, the whole plan is written out for a web page that is turned off.
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.maxPlanStringLength": "0",
+    # It derives every condition again for each new name of a column.
+    "spark.sql.constraintPropagation.enabled": "false",
+}
+# Java would optimise Spark's planner, at more cost than all the planning. Loops over rows soon pass these counts.
+_OPTIMISE_ONLY_THE_HOTTEST = (
+    "-XX:Tier4InvocationThreshold=500000 -XX:Tier4MinInvocationThreshold=60000 "
+    "-XX:Tier4CompileThreshold=1500000 -XX:Tier4BackEdgeThreshold=400000"
+)
+
 
 def start_session(settings: Spark) -> Any:
     try:
@@ -41,14 +61,12 @@ def start_session(settings: Spark) -> Any:
     if running := SparkSession.getActiveSession():
         return running
     config = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
-    # Otherwise each command's session compiles the same code, and starts its Python workers, all over again.
-    config["spark.sql.artifact.isolation.enabled"] = "false"
-    # Hadoop would put a checksum file beside each of ours, and start a process to set the permissions of each.
-    config["spark.hadoop.fs.file.impl"] = "org.apache.hadoop.fs.RawLocalFileSystem"
+    config |= _MANY_STATEMENTS
     if not settings.master:
         config |= {
             "spark.driver.host": "127.0.0.1",
             "spark.driver.memory": "4g",
+            "spark.driver.extraJavaOptions": _OPTIMISE_ONLY_THE_HOTTEST,
             "spark.log.level": "FATAL",  # or Java's stack would come before our own message about a bad value
             "spark.sql.shuffle.partitions": str(2 * cores()),
         }
@@ -225,11 +243,19 @@ def _from_nanoseconds(field: pa.Field) -> Any:
     return expr(f"timestamp_micros({count})" if field.type.tz else wall_clock)
 
 
+@cache
+def _spare_the_libraries() -> None:
+    """A worker searches all its objects for cycles after each task, which takes longer than a small task does."""
+    gc.collect()
+    gc.freeze()
+
+
 def _worked(
     work: Callable[[int], Any], numbers: Sequence[int], tasks: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     for task in (task for batch in tasks for task in batch["id"].to_pylist()):
         yield pa.record_batch({"task": [task], "result": [pickle.dumps(work(numbers[task]))]})
+    _spare_the_libraries()
 
 
 def _transformed(
@@ -237,3 +263,4 @@ def _transformed(
 ) -> Iterator[pa.RecordBatch]:
     for batch in filter(len, batches):
         yield from transform(pa.Table.from_batches([batch])).cast(schema).to_batches()
+    _spare_the_libraries()

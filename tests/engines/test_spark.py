@@ -21,12 +21,23 @@ from propensity.engines.spark import SparkEngine, start_session
 from propensity.specs.deployment import Spark
 from tests.amendments.test_whole_loop import loop_from_logs
 from tests.engines import cases
-from tests.support import dataset_of, edit_yaml, free_port, log_workspace, require, save, spy, wait_for_port, write_yaml
+from tests.support import (
+    dataset_of,
+    edit_product,
+    edit_yaml,
+    free_port,
+    log_workspace,
+    require,
+    save,
+    spy,
+    wait_for_port,
+    write_yaml,
+)
 from tests.targeting import contract
+from tests.targeting.company import DAY
 from tests.warehouse.test_time_properties import check_against_reference
 
 TODAY = "2026-03-01"
-KEY = ["customer_id", "product", "channel"]
 # On so few rows, compiling and planning again cost more than they save. The cluster keeps Spark's usual way of running queries.
 SHORT_LIVED_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 SMALL_DATA = {
@@ -35,9 +46,6 @@ SMALL_DATA = {
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
-    "spark.sql.constraintPropagation.enabled": "false",
-    "spark.sql.ui.explainMode": "simple",
-    "spark.sql.maxPlanStringLength": "0",
     "spark.broadcast.compress": "false",
     "spark.buffer.pageSize": "256k",
 }
@@ -61,7 +69,8 @@ def on_both(workspace, work):
 
 
 def read_scores(path):
-    return pd.read_parquet(path).sort_values(KEY, ignore_index=True)
+    scores = pd.read_parquet(path)
+    return scores.sort_values([scores.columns[0], "product", "channel"], ignore_index=True)
 
 
 def test_every_operator_and_function_gives_its_known_answer(tmp_path):
@@ -84,36 +93,53 @@ def test_the_same_rows_labels_splits_and_features(telecom):
     assert counted.reconciliation == counted_too.reconciliation
 
 
-def test_the_same_model_scores_list_and_campaign(telecom, monkeypatch):
+def watch_driver(monkeypatch):
+    """Lists of the rows in each result that Spark hands over, and of the parts that this process loads."""
+    fetched = spy(monkeypatch, SparkEngine, "fetch", lambda rows, _: len(rows))
+    return fetched, spy(monkeypatch, Parts, "load", lambda _, part, name: part)
+
+
+def test_the_same_model_scores_and_list(unruled, monkeypatch):
+    monkeypatch.setattr(partitions, "PART_CUSTOMERS", 600)
+    fetched, loaded = watch_driver(monkeypatch)
+    edit_product(unruled, cutoff={"share": 0.4})
+
+    def work():
+        unruled.build(force=True)
+        fetched.clear(), loaded.clear()
+        scores = unruled.score(date=DAY, out=unruled.path / f"{time.monotonic_ns()}.parquet")
+        listed = unruled.target_list("offer", date=DAY, keep=["interest"], out=unruled.path / "list.csv")
+        return (read_scores(scores.path), pd.read_csv(listed.path)), (scores.products, listed.left_off)
+
+    (local, counts), (on_spark, counts_too) = on_both(unruled, work)
+    for tables in zip(local, on_spark, strict=True):
+        pd.testing.assert_frame_equal(*tables, atol=1e-6, rtol=0)
+    assert counts == counts_too
+    assert max(fetched) < 600
+    assert set(loaded) <= {0}
+
+
+def test_the_same_campaign_from_every_kind_of_feature(telecom, monkeypatch):
     monkeypatch.setattr(partitions, "PART_CUSTOMERS", 2500)
     monkeypatch.setattr(fits, "PART_EVENTS", 4000)
     monkeypatch.setattr(fits, "FITTED_EVENTS", 2500)
-    fetched, loaded = (
-        spy(monkeypatch, SparkEngine, "fetch", lambda rows, _: len(rows)),
-        spy(monkeypatch, Parts, "load", lambda _, part, name: part),
-    )
+    fetched, loaded = watch_driver(monkeypatch)
     (telecom.path / "products" / "roaming.yaml").unlink()
-    edit_yaml(telecom.path / "products" / "video.yaml", cutoff={"share": 0.4})
     edit_yaml(telecom.path / "campaigns" / "march.yaml", products=None, volume=None, budget=10, capacity={"push": 300})
 
     def work():
-        telecom.build(force=True)
-        fetched.clear(), loaded.clear()
-        scores = telecom.score(date=TODAY, out=telecom.path / f"{time.monotonic_ns()}.parquet")
-        listed = telecom.target_list("video", date=TODAY, keep=["has_phone"], out=telecom.path / "list.csv")
+        loaded.clear()
         campaign = telecom.campaign("march")
         sent = pd.concat(map(pd.read_csv, campaign.lists))
         assert (sent.channel == "push").sum() == 300
         assert 9.95 < campaign.outlook["cost"] <= 10 + 1e-9
-        return (read_scores(scores.path), pd.read_csv(listed.path), sent), (scores.products, listed)
+        return sent, campaign.outlook["products"]["video"]["funnel"]
 
-    (local, counts), (on_spark, counts_too) = on_both(telecom, work)
-    for tables in zip(local, on_spark, strict=True):
-        pd.testing.assert_frame_equal(*tables, atol=1e-6, rtol=0)
-    assert counts[0] == counts_too[0]
-    assert counts[1].left_off == counts_too[1].left_off
+    (local, funnel), (on_spark, funnel_too) = on_both(telecom, work)
+    pd.testing.assert_frame_equal(local, on_spark, atol=1e-6, rtol=0)
+    assert funnel == funnel_too
     # Only the samples came to the driver.
-    assert max(fetched) < 3000 < counts[1].candidates
+    assert max(fetched) < 3000 < sum(funnel.values())
     assert set(loaded) == {0}
 
 
