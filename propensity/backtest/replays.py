@@ -13,7 +13,7 @@ from propensity.audience.conditions import rule_inputs
 from propensity.backtest.periods import LONGEST_PAUSE, Period, dated_periods, ordered_periods
 from propensity.dataset.from_logs import LogDatasets
 from propensity.dataset.from_table import feature_column, split_table, table_dataset
-from propensity.dataset.labels import Labels, response_days
+from propensity.dataset.labels import Labels
 from propensity.dataset.sample import Dataset, Sample, fetch_sample, keep_sample
 from propensity.dataset.sources import labelled_table
 from propensity.dataset.table_history import TableHistory
@@ -104,14 +104,14 @@ def _log_periods(warehouse: Warehouse, name: str, product: Product, labels: Labe
     engine = warehouse.engine
     if product.contacts:
         contacts = warehouse.log(product.contacts)
-        closes = f"day + {response_days(product)}"
+        closes = f"day + {product.window_days}"
         if "until_day" in contacts.columns:
             closes = f"COALESCE(until_day, {closes})"
         still_open = f"{contacts.about(product_keys(name, product))} AND {closes} > {labels.through}"
         first_open = engine.rows(f"SELECT MIN(day) AS day FROM {contacts.relation} WHERE {still_open}")[0][0]
         next_day = min(first_open or labels.through + 1, labels.through + 1)
     else:
-        window = response_days(product)
+        window = product.window_days
         first_open = labels.through - window + 2
         nearby = regular_days(first_open - MONTH, first_open + MONTH, window)
         next_day = min(day for day in nearby if day >= first_open)

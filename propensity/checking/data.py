@@ -5,6 +5,7 @@ from datetime import date
 
 from propensity.audience.conditions import CUSTOMERS
 from propensity.checking.findings import CheckFindings
+from propensity.dataset.few_sales import borrowing_for
 from propensity.dataset.from_logs import LogDatasets
 from propensity.dataset.from_table import table_dataset
 from propensity.dataset.sources import table_rows
@@ -92,12 +93,17 @@ def check_training_rows(warehouse: Warehouse, findings: CheckFindings, name: str
     else:
         logs = LogDatasets(warehouse)
         labelled = logs.label(name, product)
-        warehouse.engine.drop(labelled.rows.relation)
         splits = labelled.rows.summary()
         try:
-            logs.check_enough(labelled)
+            borrowing = borrowing_for(warehouse, labelled)
         except InputError as error:  # the data is sound, though there is no model to be had from it yet
             findings.add("warning", name, str(error))
+            return
+        finally:
+            warehouse.engine.drop(labelled.rows.relation)
+        if borrowing:
+            few = f"has {borrowing.responders} responders, too few for a model of its own. It will borrow from the catalogue."
+            findings.add("warning", name, f"{warehouse.layout.where(name)}: {few}")
             return
     labelled_rows, responses = (sum(split[key] for split in splits.values()) for key in ("rows", "positives"))
     findings.add(

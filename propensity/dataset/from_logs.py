@@ -10,14 +10,23 @@ from numpy.typing import NDArray
 from propensity.audience.eligibility import keep_inactive, keep_ineligible, keep_owners
 from propensity.audience.people import People
 from propensity.audience.population import CustomerBase, some_of
-from propensity.audience.sales import COMMON_REPEATS
+from propensity.dataset.few_sales import borrowing_for
 from propensity.dataset.from_ledger import NO_CONTACT, Exposed, weigh_by_inclusion
 from propensity.dataset.from_table import feature_column, typed_features
-from propensity.dataset.labels import Labels, days_of, label_rows, response_days
-from propensity.dataset.sample import Audience, Dataset, NextCustomers, Sample, fetch_sample, keep_sample, split_notes
-from propensity.dataset.splits import FEWEST_RESPONDERS, SPLIT_NAMES, TRAIN, SplitRows, assign_splits
+from propensity.dataset.labelled import Labelled
+from propensity.dataset.labels import Labels, days_of, label_rows
+from propensity.dataset.sample import (
+    Audience,
+    Borrowing,
+    Dataset,
+    NextCustomers,
+    Sample,
+    fetch_sample,
+    keep_sample,
+    split_notes,
+)
+from propensity.dataset.splits import SPLIT_NAMES, TRAIN, assign_splits
 from propensity.engines import sql
-from propensity.specs.errors import InputError, listing
 from propensity.specs.product import Product, Split
 from propensity.tables import codes
 from propensity.tables.memory import MemoryTable
@@ -26,7 +35,7 @@ from propensity.tables.typed import TypedReader
 from propensity.warehouse.feature_source import Spine
 from propensity.warehouse.features import Origin, catalogue, fetch_features, find_feature, join_features, runs_of_days
 from propensity.warehouse.logs import day_date
-from propensity.warehouse.warehouse import Warehouse, product_keys
+from propensity.warehouse.warehouse import Warehouse
 
 CHANNEL = "channel"
 # A table that knows fewer of the rows than this has its ids checked.
@@ -37,23 +46,6 @@ CHUNK_CELLS = 100_000_000
 
 
 @dataclass(frozen=True)
-class Labelled:
-    """One product's labelled rows, split, with the features that they may have."""
-
-    name: str
-    product: Product
-    labels: Labels
-    rows: SplitRows
-    days: list[int]
-    features: dict[str, Origin]
-    excluded: list[str]
-    recall_is_verified: bool
-    since: int | None
-    before: int | None  # nothing from this day on was known
-    outcomes_through: int  # the last day whose purchases decided a label
-
-
-@dataclass(frozen=True)
 class Drawn:
     """Relations that are waiting for their features."""
 
@@ -61,6 +53,7 @@ class Drawn:
     sample: str
     customers: int = 0
     audience: str | None = None
+    borrowing: Borrowing | None = None
 
 
 class LogDatasets:
@@ -116,15 +109,15 @@ class LogDatasets:
                 find_feature(feature, features, f"{where}: `{setting}:`")
         excluded = [find_feature(feature, features, f"{where}: `exclude:`") for feature in product.exclude]
         kept = {feature: origin for feature, origin in features.items() if feature not in excluded}
-        through = self._outcomes_through(product, rows.relation)
+        last_window_closes = engine.rows(f"SELECT MAX(closes) AS closes FROM {rows.relation}")[0][0] or 0
+        through = self._outcomes_through(product, last_window_closes)
         verified = exposed.recall_is_verified
         return Labelled(name, product, labels, rows, days, kept, excluded, verified, None, before, through)
 
-    def _outcomes_through(self, product: Product, rows: str) -> int:
+    def _outcomes_through(self, product: Product, last_day: int) -> int:
         """`complete_through` may vouch for days after the log's last row, today among them. They hold nothing to learn."""
         assert product.purchases is not None
-        last_window_closes = self._engine.rows(f"SELECT MAX(closes) AS closes FROM {rows}")[0][0] or 0
-        return int(min(last_window_closes, max(self._warehouse.log(product.purchases).rows_by_day, default=0)))
+        return int(min(last_day, max(self._warehouse.log(product.purchases).rows_by_day, default=0)))
 
     def add(self, name: str, product: Product, since: int | None = None, before: int | None = None) -> None:
         """Label a product and draw its sample. Add every product before asking for the first dataset."""
@@ -156,9 +149,13 @@ class LogDatasets:
     def _draw_to_train(self, key: str, labelled: Labelled) -> None:
         engine = self._engine
         try:
-            self.check_enough(labelled)
+            if borrowing := borrowing_for(self._warehouse, labelled):
+                # It has seen every sale, whether or not a window holds it, and may have no rows at all.
+                through = self._outcomes_through(labelled.product, labelled.labels.through)
+                labelled = replace(labelled, days=labelled.days or [through], outcomes_through=through)
             customers = engine.count(f"(SELECT DISTINCT customer FROM {labelled.rows.relation}) AS c")
-            self._drawn[key] = Drawn(labelled, keep_sample(engine, labelled.rows), customers, self._audience(labelled))
+            sample = keep_sample(engine, labelled.rows)
+            self._drawn[key] = Drawn(labelled, sample, customers, self._audience(labelled), borrowing)
         finally:
             engine.drop(labelled.rows.relation)
 
@@ -212,47 +209,6 @@ class LogDatasets:
                     query += f" ANTI JOIN {left_out} ON s.customer = {left_out}.customer"
             queries.append(query)
         return engine.view("audience", " UNION ALL ".join(queries))
-
-    def check_enough(self, labelled: Labelled) -> None:
-        product, rows, where = labelled.product, labelled.rows, self._warehouse.layout.where(labelled.name)
-        if product.repeat_after_days is None and labelled.labels.repeat_share >= COMMON_REPEATS:
-            raise InputError(
-                f"{where}: {labelled.labels.repeat_share:.0%} of its buyers bought it more than once. Say when a buyer "
-                "may be offered it again: `repeat_after_days: 0` for at once, a number of days, or `never`."
-            )
-        if min(rows.responders, rows.others) >= FEWEST_RESPONDERS:
-            return
-        what, counts = next(iter(labelled.labels.reconciliation.items()))
-        advice = "Lengthen response_days, or add more history."
-        outcome = "a purchase"
-        if product.goal == "lapse":
-            outcome, advice = "a lapse", "Change response_days or active_days, or add more history."
-        if labelled.before is not None:
-            raise InputError(
-                f"{where}: before {day_date(labelled.before)}, {rows.responders:,} of {rows.responders + rows.others:,} "
-                f"{what} were known to have led to {outcome}; a model needs {FEWEST_RESPONDERS} that did and "
-                f"{FEWEST_RESPONDERS} that did not. Choose a later day, or add more history."
-            )
-        left_out = {heading: count for heading, count in counts.items() if not heading.startswith(("a row", "another"))}
-        if any(left_out.values()):
-            advice += (
-                " Left out: " + "; ".join(f"{heading}, {count:,}" for heading, count in left_out.items() if count) + "."
-            )
-        keys = product_keys(labelled.name, product)
-        for role in ("contacts", "purchases"):
-            spec = getattr(product, role)
-            spellings = self._warehouse.log(spec).spellings("product") if spec and spec.product and keys else None
-            if spellings is not None and not spellings.keys() & set(keys):
-                advice = (
-                    f"{role}.product never has the code {listing(product.codes or [labelled.name])} "
-                    f"(found: {listing(text for text, _ in spellings.values())}). Set `codes:`"
-                    + (", or `contacts: none` if it was never promoted." if role == "contacts" else ".")
-                )
-        raise InputError(
-            f"{where}: {'only ' * (rows.responders < FEWEST_RESPONDERS)}{rows.responders:,} of "
-            f"{rows.responders + rows.others:,} {what} led to {outcome} within {response_days(product)} days; "
-            f"a model needs {FEWEST_RESPONDERS} that did and {FEWEST_RESPONDERS} that did not. {advice}"
-        )
 
     def _coverage(self, product: Product, spine: Spine, known_rows: dict[str, int]) -> dict[str, float]:
         """For each feature table, the share of the rows that it knew; an error if that is down to its ids."""
@@ -364,6 +320,7 @@ class LogDatasets:
             if audience and in_past.any()
             else None,
             next_customers=self._next_customers(labelled, watched_days, pa.table(audience)) if audience else None,
+            borrowing=drawn.borrowing,
             recall_is_verified=labelled.recall_is_verified,
             since=labelled.since,
             dated=True,

@@ -16,7 +16,6 @@ from propensity.warehouse.feature_source import Spine
 from propensity.warehouse.logs import DAY, Log, day_number
 from propensity.warehouse.warehouse import Warehouse, product_keys
 
-CONTACT_RESPONSE_DAYS, MONTHLY_RESPONSE_DAYS, LAPSE_DAYS = 14, 30, 60
 # A month has room for only one longer window.
 HALF_A_MONTH = 15
 
@@ -31,14 +30,6 @@ class Labels:
     reconciliation: dict[str, dict[str, int]]
     repeat_share: float
     through: int  # the last day whose purchases count
-
-
-def response_days(product: Product) -> int:
-    if product.goal == "lapse":
-        return product.response_days or LAPSE_DAYS
-    return product.response_days or (
-        CONTACT_RESPONSE_DAYS if product.contacts or product.objective == "uplift" else MONTHLY_RESPONSE_DAYS
-    )
 
 
 def complete_through(warehouse: Warehouse, product: Product) -> int:
@@ -75,7 +66,7 @@ def label_rows(
 ) -> Labels:
     """With `before`, as things stood at the start of that day."""
     assert product.purchases is not None
-    engine, keys, days = warehouse.engine, product_keys(name, product), response_days(product)
+    engine, keys, days = warehouse.engine, product_keys(name, product), product.window_days
     purchases, contacts = (
         warehouse.log(product.purchases),
         warehouse.log(product.contacts) if product.contacts else None,

@@ -89,6 +89,19 @@ class Holders:
 
 
 @dataclass(frozen=True)
+class Borrowing:
+    """What stands in for the responders that a new or small product lacks."""
+
+    like: list[str]
+    buyers: int  # of the product itself, ever
+    responders: int  # the customers among its rows who bought
+    first_day: int  # of the rows that say anything of its level
+    sales_per_window: float  # of late, for one of the like products or else for itself
+    response_rate: float | None  # to the latest contacts about other products, if it is promoted
+    spend: float | None  # by a buyer, in one window
+
+
+@dataclass(frozen=True)
 class Dataset:
     """What training needs, however it was put together."""
 
@@ -108,6 +121,7 @@ class Dataset:
     audience: Audience | None = None
     next_customers: NextCustomers | None = None  # from logs
     holders: Holders | None = None
+    borrowing: Borrowing | None = None  # if there are too few responders for a model of its own
     places: NDArray[np.float64] | None = None  # of the sample's rows in an `ordered` table, from 0 to 1
     recall_is_verified: bool = True
     since: int | None = None  # rows before this day were left out, because who buys had changed
@@ -136,7 +150,7 @@ def keep_sample(engine: Engine, rows: SplitRows) -> str:
     others = np.clip(OTHERS_PER_RESPONDER * counted, FEWEST_OTHERS, MOST_OTHERS)
     responder, other = (
         drawn_below("customer || ':' || CAST(within AS VARCHAR)", "sample", rate)
-        for rate in (MOST_RESPONDERS / rows.responders, others / rows.others)
+        for rate in (MOST_RESPONDERS / max(rows.responders, 1), others / max(rows.others, 1))
     )
     selects = f"*, {draw_digits('customer', 'fold')} AS fold"
     return engine.keep(

@@ -12,6 +12,7 @@ from propensity.evaluation.distributions import compare_numbers, psi
 from propensity.store.record import StoredRecord
 from propensity.tables import codes
 from propensity.tables.table import name_key
+from propensity.warehouse.histories import LIFT, LIKE_LIFT
 
 MOST_ROWS = 10_000
 FEWEST_ROWS = 200
@@ -80,7 +81,8 @@ def check_stability(dataset: Dataset, keep: list[str], is_reported: bool = True)
         tests: dict[str, Any] = {"train": SplitStability(filled=float(np.isfinite(before).mean()))}
         for split in compared if is_reported else []:  # these decide nothing
             tests[SPLIT_NAMES[split]] = _compare(before, values[rows[split]], kind == "category")
-        if dataset.audience and OOT in compared and name != dataset.channel:
+        # A lift is measured against its own day's average already.
+        if dataset.audience and OOT in compared and name != dataset.channel and name not in (LIFT, LIKE_LIFT):
             trend, fault = _over_time(_values(dataset.audience.features[name], kind), dataset.audience.days, kind)
             if trend:
                 stability.trends[name] = trend

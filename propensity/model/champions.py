@@ -3,7 +3,6 @@
 from datetime import date, datetime
 from typing import TYPE_CHECKING
 
-from propensity.dataset.labels import response_days
 from propensity.model import files
 from propensity.model.cut_model import CutModel, make_cut_model
 from propensity.specs.errors import InputError
@@ -33,7 +32,7 @@ def last_outcome_day(record: "EvidenceRecord", product: Product) -> int | None:
         return record.last_day
     # A record without the day has only its last contact, which its window follows. A month's counts its own first day.
     has_contacts = product.contacts or product.objective == "uplift"
-    window_closes = record.last_day + response_days(product) - (0 if has_contacts else 1)
+    window_closes = record.last_day + product.window_days - (0 if has_contacts else 1)
     return min(window_closes, day_number(datetime.fromisoformat(record.built_at).date()) - 1)
 
 

@@ -47,7 +47,8 @@ class CutModel:
 
     @property
     def promise(self) -> float | None:
-        return self.rule.promised_recall if self.rule.rule == "recall" else None
+        """A borrowed cutoff aims at its recall, and promises none."""
+        return self.rule.promised_recall if self.rule.rule == "recall" and not self.model.is_borrowed else None
 
     @property
     def buys_anyway(self) -> bool:

@@ -52,6 +52,7 @@ def save(folder: Path, model: Model, evidence: Evidence) -> None:
             "origins",
             "coverage",
             "goal",
+            "is_borrowed",
         )
     }
     contents = {

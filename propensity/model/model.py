@@ -60,6 +60,8 @@ class Model:
         """Those that the probability depends on. The others, which come last, tell only the spend."""
         return self.features[: len(self.features) - (self.spend.features_added if self.spend else 0)]
 
+    is_borrowed: bool = False  # the catalogue model stands in, for want of responders
+
     @property
     def candidates(self) -> int:
         """How many customers a list would choose from, as far as the build could tell."""

@@ -9,14 +9,19 @@ from typing import Self
 from propensity.specs.company import Company
 from propensity.specs.product import Product
 from propensity.tables.table import name_key
+from propensity.warehouse.histories import LIFT, LIKE_LIFT
 
-# The names that warehouse/events.py and warehouse/affinity.py make, after "table." if another column has the same.
+# The names that warehouse/events.py and warehouse/histories.py make, after "table." if another column has the same.
 _SUMMARY = re.compile(
     r"(?:[^.]+\.)?(?P<subject>.+?)_(?:days_since_last|(?P<measure>count|sum|mean)_(?P<days>\d+)d)",
 )
 # By method, as a user's own column may well be called "affinity_card".
 _AFFINITY = re.compile(
     r"(?:affinity\.)?affinity_(?P<method>means|item-knn|svd|nmf|mf|svdpp|fm|als|bpr|lmf|ease|neural|popular|blend|.+:.+)"
+)
+_HISTORY = re.compile(
+    r"(?:[^.]+\.)?history_(?:(?P<scope>visits|product)_)?"
+    r"(?P<measure>usual_gap|overdue|share_of_visits|tenure|breadth|faded)(?:_(?P<days>\d+)d)?"
 )
 _USUAL_METHODS = {"ease": "items", "svd": "taste"}
 
@@ -59,6 +64,12 @@ class FeatureNames:
         if affinity := _AFFINITY.fullmatch(column):
             method = _USUAL_METHODS.get(affinity["method"], affinity["method"])
             return Wording.named(f"Likeness to buyers of {self.title}, by {method}")
+        if without_table == LIFT:
+            return _lift(f"Chance of buying {self.title}, by the whole catalogue", f"Odds of buying {self.title}: ")
+        if without_table == LIKE_LIFT:
+            return _lift(f"Chance of buying products like {self.title}", f"Odds of buying products like {self.title}: ")
+        if history := _HISTORY.fullmatch(column):
+            return _history(self.title if history["scope"] == "product" else None, history["measure"], history["days"])
         if summary := _SUMMARY.fullmatch(column):
             return self._summary(summary["subject"], summary["measure"], summary["days"])
         return Wording(_spaced(column), f"{column} = ", when_empty=f"{column} is unknown", is_plain=False)
@@ -87,6 +98,10 @@ class FeatureNames:
             return Wording(
                 name, f"Offered {what} " if scope == "product" else "Contacted ", window, "times", is_whole=True
             )
+        if subject == "all_responses" and measure is None:
+            return _recency("Days since last taking an offer", "Last took an offer ", "Never took an offer")
+        if subject == "all_responses" and measure == "count":
+            return Wording(f"Offers taken{window}", "Took an offer ", window, "times", is_whole=True)
         if what and log == "purchases_spend":
             on_what = f" on {what}" if scope == "product" else ""
             money = f" {self.currency}" if self.currency else ""
@@ -102,6 +117,30 @@ class FeatureNames:
             return Wording(f"{events}{window}", f"{events}: ", window, is_whole=True)
         name = f"{events}, {'total' if measure == 'sum' else 'average'}{window}"
         return Wording(name, f"{name}: ", when_empty=f"{name}: none", empty_means="none")
+
+
+def _lift(name: str, before: str) -> Wording:
+    nothing = "Has bought nothing yet"
+    return Wording(name, before, " times the average, by what they buy", when_empty=nothing, is_plain=False)
+
+
+def _history(title: str | None, measure: str, half_life: str | None) -> Wording:
+    """Of one product's purchases, or of any if there is no title."""
+    what, purchases = (title, f"purchases of {title}") if title else ("from us", "visits")
+    if measure == "tenure":
+        return _recency("Days since the first purchase", "First bought from us ", "Never bought anything")
+    if measure == "breadth":
+        return Wording("Different products bought", "Has bought ", "", "products", is_whole=True)
+    if measure == "faded":
+        pace = {"7": "the last weeks", "30": "the last months", "120": "the last year"}[str(half_life)]
+        return Wording.named(f"Recent {purchases}, weighted over {pace}")
+    if measure == "share_of_visits":
+        return Wording.named(f"Share of visits that include {title}")
+    no_habit = f"Has not bought {what} twice"
+    if measure == "usual_gap":
+        return Wording(f"Usual days between {purchases}", f"Buys {what} every ", "", "days", no_habit, "none")
+    name = f"Time since last buying {what}, in usual gaps"
+    return Wording(name, f"Last bought {what} ", " usual gaps ago", when_empty=no_habit, empty_means="none")
 
 
 def _recency(name: str, before: str, never: str) -> Wording:

@@ -38,6 +38,14 @@ class Ablation(StoredRecord):
     roc_auc: dict[str, AblationAuc]  # by held-out split
 
 
+class Borrowed(StoredRecord):
+    """Why a version has no model of its own, and what it went by."""
+
+    like: list[str]  # the products that it borrows from
+    responders: int  # its own, as customers
+    roc_auc: float | None  # on those; None if they are too few
+
+
 class BlendMember(StoredRecord):
     """One learner's part in the blend."""
 
@@ -145,7 +153,9 @@ class Findings(StoredRecord):
     suspects: list[Suspect]  # columns that look like leaks
     dropped: dict[str, str]  # columns that are not features, and why
     stability: dict[str, FeatureStability]  # by candidate feature
-    affinity: Ablation  # of the affinity features
+    affinity: Ablation  # of all that is learnt from other products' buyers
+    catalogue: Ablation | None = None  # of the catalogue model alone
+    borrowed: Borrowed | None = None  # absent if the product has a model of its own
     blend: dict[str, BlendMember]  # by learner
     folds: int  # of the blend's cross-validation
     calibration: CalibrationChoice

@@ -15,7 +15,7 @@ from propensity.monitoring import rows
 from propensity.monitoring.figures import CustomerDrift, LiveQuality
 from propensity.monitoring.live import live_quality
 from propensity.monitoring.rows import LiveRows, WatchedCustomers
-from propensity.monitoring.verdict import NOT_CHECKED, judge
+from propensity.monitoring.verdict import NOT_CHECKED, RETRAIN, judge
 from propensity.registry.publish import Progress
 from propensity.specs.errors import InputError, LateDataError
 from propensity.specs.product import Product
@@ -125,6 +125,9 @@ def _checkup(champion: WatchedChampion, customers: WatchedCustomers, live_rows: 
     moved = _drift(champion, customers) if len(customers.features) else None
     live = live_quality(live_rows.probabilities, live_rows.sample) if live_rows else None
     verdict, reasons = judge(moved, live, champion.record.importance_shares, champion.product.words)
+    if champion.cut_model.model.is_borrowed and live_rows:
+        sales = int(live_rows.sample.labels.sum())
+        verdict, reasons = RETRAIN, [f"It borrows from the catalogue, and has {sales:,} new sales to learn from."]
     return Checkup(champion, verdict, reasons, moved, live, customers, live_rows)
 
 

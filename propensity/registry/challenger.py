@@ -16,7 +16,7 @@ from propensity.specs.errors import listing
 from propensity.specs.product import Product
 from propensity.store.models import Versions
 from propensity.training.carry_over import for_customers
-from propensity.training.recipe import TrainedModel
+from propensity.training.trained import TrainedModel
 
 LIBRARIES = ("propensity", "lightautoml", "catboost", "lightgbm", "scikit-learn", "numpy")
 
@@ -75,6 +75,13 @@ def _meet_champion(versions: Versions, challenger: Challenger) -> tuple[Decision
         return Decision(False, f"{reason}\n{challenger.product.leak_remedies(suspects)}"), champion
     if challenger.inputs.spec != evidence.record.inputs.spec:
         return Decision(True, f"It replaces version {number}, because the product's spec or sources changed."), champion
+    if champion.is_borrowed:
+        return Decision(
+            True, f"It replaces version {number}, which borrowed from the catalogue on fewer sales."
+        ), champion
+    if challenger.trained.model.is_borrowed:
+        reason = f"Version {number} stays champion, because the logs now have too few of its sales. Check that they are whole."
+        return Decision(False, reason), champion
     return decide(
         challenger.trained.held_out, challenger.dataset, number, champion, evidence, versions.secret
     ), champion

@@ -43,12 +43,19 @@ def brief_of(summary: Summary, currency: str | None) -> Brief:
         cost=_cost(summary, currency),
         brings=_brings(summary, currency),
         sureness=_sureness(summary, currency),
-        drivers={summary.name_of(feature.name): _contrast(feature, summary) for feature in _drivers(summary)},
+        drivers=dict.fromkeys(map(summary.name_of, summary.features), "")
+        if summary.borrowed
+        else {summary.name_of(feature.name): _contrast(feature, summary) for feature in _drivers(summary)},
         worries=_worries(summary),
     )
 
 
 def _alarm(summary: Summary) -> str | None:
+    if summary.borrowed:
+        source = " and ".join(summary.borrowed.like) or "other products"
+        return (
+            f"Every figure here is borrowed from {source}, as this one has few or no sales. Treat the list as a trial."
+        )
     if not summary.suspects:
         return None
     names = " and ".join(f'"{summary.name_of(suspect.column)}"' for suspect in summary.suspects)
@@ -166,6 +173,8 @@ def _sureness(summary: Summary, currency: str | None) -> list[str]:
         profit = ""
         if bounds := cutoff.expected_profit_range:
             profit = f", and a profit of {money(bounds[0], currency)} to {money(bounds[1], currency)}"
+        if summary.borrowed:
+            return [f"Not sure at all. {sales[0]:,.0f} to {sales[1]:,.0f} sales{profit} would be no surprise."]
         sentences.append(f"Nine times in ten, expect {sales[0]:,.0f} to {sales[1]:,.0f} {words.sales}{profit}.")
         if summary.periods > 1:
             sentences.append(f"That allows for how much {words.sales} moved over {summary.periods} past periods.")

@@ -47,7 +47,7 @@ class Headline:
         day = self._population.day
         return CutoffFigures(
             rule=rule.rule,
-            asked=cut_model.promise or getattr(rule, rule.rule),
+            asked=rule.promised_recall if rule.rule == "recall" else getattr(rule, rule.rule),
             confidence=rule.confidence if cut_model.promise else None,
             threshold=float(cut_model.own_thresholds[cut_model.positions].min()),
             thresholds=by_channel if cut_model.model.channel else {},
@@ -155,7 +155,7 @@ class Headline:
         if cut_model.model.predicts_uplift:
             figures["expected_extra_sales"] = contacts * float(best.mean())
         else:
-            if is_measured:
+            if is_measured and not cut_model.model.is_borrowed:
                 figures["recall_interval"] = list(wilson(recall, self._responders))
             sales = contacts * float(best.mean())
             if sales_range := cut_model.sales_range(sales, contacts):

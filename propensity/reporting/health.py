@@ -20,15 +20,19 @@ Answer = tuple[bool | None, str]  # None if it could not be checked
 
 
 def health_checks(figures: Figures) -> list[HealthCheck]:
-    answers = {
-        RESPONDERS: _responders(figures),
-        SIMPLE_RULE: _simple_rule(figures),
-        OVERFIT: _overfit(figures),
-        OUT_OF_TIME: _out_of_time(figures),
-        CALIBRATED: _calibrated(figures),
-        "No suspected leaks": _leaks(figures),
-        POPULATION: _population(figures),
-    }
+    answers = (
+        {RESPONDERS: _responders(figures)}
+        if figures.borrowed
+        else {
+            RESPONDERS: _responders(figures),
+            SIMPLE_RULE: _simple_rule(figures),
+            OVERFIT: _overfit(figures),
+            OUT_OF_TIME: _out_of_time(figures),
+            CALIBRATED: _calibrated(figures),
+            "No suspected leaks": _leaks(figures),
+            POPULATION: _population(figures),
+        }
+    )
     return [
         HealthCheck(check=name.format(words=figures.words), passed=passed, detail=detail)
         for name, (passed, detail) in answers.items()

@@ -222,6 +222,8 @@ def uplift_charts(summary: Summary) -> dict[str, Chart]:
 
 
 def product_charts(summary: Summary) -> dict[str, Chart]:
+    if summary.borrowed:  # nothing was measured
+        return {}
     return (
         (held_out_charts(summary) if held_out_parts(summary) else {}) | feature_charts(summary) | uplift_charts(summary)
     )

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from propensity.dataset.splits import FEWEST_RESPONDERS
 from propensity.reporting.figures import Figures
 from propensity.specs.product import Product
 
@@ -51,6 +52,11 @@ def is_no_better_than_random(figures: Figures) -> bool:
 
 def verdict(figures: Figures) -> str:
     cutoff, words = figures.cutoff, figures.words
+    if figures.borrowed:
+        return (
+            f"Contact the top {percent(cutoff.share)} as a trial. With too few sales for a model of its own, it borrows "
+            "from the catalogue, and promises no share of sales."
+        )
     if figures.held_out is None:
         return f"The held-out rows have no {words.responders}, so this model could not be checked."
     if figures.objective == "uplift":
@@ -117,7 +123,13 @@ def warnings_about(figures: Figures, product: Product) -> list[str]:
             f"Suspected leak: {findings}. If it is recorded during or after the contact, these figures are too good "
             f"and the list will disappoint.\n{product.leak_remedies(columns)}"
         )
-    if figures.responders < FEW_RESPONDERS:
+    if figures.borrowed:
+        warnings.append(
+            f"Its ranking, level and cutoff are borrowed: {figures.borrowed.responders} of its own customers have "
+            f"responded, and a model needs {FEWEST_RESPONDERS}. Give its campaigns `explore:`, and build again as sales "
+            "arrive; its own model then takes over."
+        )
+    elif figures.responders < FEW_RESPONDERS:
         warnings.append(
             f"There are only {figures.responders} {words.responders}, so the figures are rough and the cutoff is cautious."
         )

@@ -14,6 +14,7 @@ from propensity.specs.words import WORDS, Words
 
 NEVER = 100_000  # days
 LONGEST_WINDOW = 3650  # days
+CONTACT_RESPONSE_DAYS, MONTHLY_RESPONSE_DAYS, LAPSE_DAYS = 14, 30, 60
 CALIBRATION_METHODS = ("platt", "beta", "isotonic")
 
 Goal = Literal["buy", "lapse"]
@@ -127,6 +128,7 @@ class Product(Spec):
     goal: Goal = Field("buy", description="Find who will buy, or which active customers will stop.")
     table: LabelledTable | None = Field(None, description="Left out, the product is built from the logs.")
     codes: Names = Field([], description="What the logs call it, if not by its name; or `all`, for any purchase.")
+    like: Names = Field([], description="Products, or codes of the log, that it borrows from while it has few sales.")
     contacts: Contacts | None = None
     purchases: Purchases | None = None
     response_days: Annotated[Count, Field(gt=0, le=LONGEST_WINDOW)] | None = None
@@ -252,6 +254,14 @@ class Product(Spec):
     def log_codes(self, name: str) -> list[str]:
         """What the logs call it. No codes at all stand for any purchase."""
         return [] if self.is_any_purchase else self.codes or [name]
+
+    @property
+    def window_days(self) -> int:
+        """`response_days`, or its default."""
+        if self.goal == "lapse":
+            return self.response_days or LAPSE_DAYS
+        is_contacted = self.contacts or self.objective == "uplift"
+        return self.response_days or (CONTACT_RESPONSE_DAYS if is_contacted else MONTHLY_RESPONSE_DAYS)
 
     @property
     def from_holdings(self) -> bool:

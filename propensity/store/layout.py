@@ -13,10 +13,10 @@ from propensity.specs.loading import Document
 from propensity.specs.product import Product
 
 COMPANY_FILE = "propensity.yaml"
-LOG_KEYS = ("codes", "response_days", "repeat_after_days")
+LOG_KEYS = ("codes", "like", "response_days", "repeat_after_days")
 LAPSE_KEYS = ("active_days", "save_rate")
 # A default for one of these means something else, or nothing, under another goal.
-GOAL_KEYS = (*LOG_KEYS, *LAPSE_KEYS, "goal", "contacts", "margin", "objective", "like")
+GOAL_KEYS = (*LOG_KEYS, *LAPSE_KEYS, "goal", "contacts", "margin", "objective")
 MAX_NAME_BYTES = 200
 _RESERVED = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d|campaigns|index\.html")
 

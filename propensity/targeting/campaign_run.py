@@ -9,7 +9,6 @@ from propensity.campaign.offers import OfferMatrices
 from propensity.campaign.outlook import outlook
 from propensity.campaign.plan import Planner, stated_limits
 from propensity.campaign.sums import Sums
-from propensity.dataset.labels import response_days
 from propensity.evaluation.ranking import Floats
 from propensity.specs.campaign import Campaign
 from propensity.specs.errors import InputError
@@ -153,7 +152,7 @@ def _terms(layout: Layout, offering: Offering) -> ProductTerms:
     terms = ProductTerms(
         codes=product.log_codes(offering.name),
         margin=product.unit_margin or 0,
-        response_days=response_days(product),
+        response_days=product.window_days,
         score_means=offering.score_means(layout),
         is_valued_by_spend=product.is_valued_by_spend,
         save_rate=product.save_rate,

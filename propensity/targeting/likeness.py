@@ -17,6 +17,7 @@ from propensity.store.models import Versions
 from propensity.tables.table import name_key
 from propensity.targeting.lineup import Offering
 from propensity.targeting.scores import InputCounts
+from propensity.warehouse.histories import is_from_histories
 
 # Columns that together have less of the model's importance than this move few customers on or off a list.
 IMPORTANT_SHARE = 0.05
@@ -77,7 +78,7 @@ def _differences(model: Model, inputs: InputCounts) -> Iterator[Difference]:
             continue
         # Counts and recency that we work out swing with the campaigns' rhythm. Sums and means have the user's unit.
         _, column = model.origins.get(feature.name, ("", ""))
-        if column.startswith("affinity_") or column.endswith("_days_since_last") or "_count_" in column:
+        if is_from_histories(column) or column.endswith("_days_since_last") or "_count_" in column:
             continue
         description = None if "_mean_" in column else _gone(feature, inputs)
         if description := description or _new_categories(feature, inputs) or _outside(feature, inputs, model.dated):

@@ -1,9 +1,9 @@
 """Select, blend, calibrate and cut: once without the held-out rows, to measure, and once with them, to ship."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -28,6 +28,7 @@ from propensity.tables.threads import cores
 from propensity.training.ablation import ablate
 from propensity.training.calibrate import ScoredRows, carried_over, choose_method, fit_calibration
 from propensity.training.calibrators import Method, methods_to_try
+from propensity.training.catalogue_line import Leaning, catalogue_scores, fit_leaning
 from propensity.training.encoding import Encoded, fit_encoding
 from propensity.training.explanations import explain
 from propensity.training.leaks import check_leaks
@@ -36,8 +37,14 @@ from propensity.training.periods import at_latest_level, periods_of
 from propensity.training.screening import screen
 from propensity.training.selector import select_features, unusable
 from propensity.training.simple_rule import simple_rule
+from propensity.training.stand_in import stand_in
+from propensity.training.trained import TrainedModel
 from propensity.training.twins import twins
 from propensity.training.uplift import judge_uplift, with_uplift_cutoffs
+from propensity.warehouse.histories import LIFT, LIKE_LIFT, is_from_other_products
+
+if TYPE_CHECKING:
+    from propensity.training.blend import FittedBlend
 
 FEWEST_TO_TRAIN = 20
 # With fewer responders than this, choosing among many features flatters the out-of-fold scores.
@@ -48,19 +55,11 @@ PLENTY = 5_000
 Stage = Callable[[str], None]
 
 
-@dataclass(frozen=True)
-class TrainedModel:
-    """A model and what training learnt about it, before it is a version."""
-
-    model: Model
-    held_out: HeldOut
-    cutoff_curve: CutoffCurve  # of the model that scored `held_out`
-    findings: Findings
-    profile: Profile
-
-
 def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_reported: bool = True) -> TrainedModel:
     """Unless `is_reported`, the model is the same, but the findings lack what only a report shows."""
+    if dataset.borrowing:
+        stage("borrowing from the catalogue")
+        return stand_in(dataset, product)
     sample = dataset.sample
     channel = dataset.channel
     methods = methods_to_try(product.calibration, workspace, dataset.where)
@@ -98,24 +97,36 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_
             in_folds, visible = screen(candidates, train_sample.labels, folds, channel, selected.kept)
         blend = fit_blend(in_folds.bins, train_sample.labels, folds, product.seed, visible)
         measured = blend.of_folds() if in_folds is chosen else blend.refit(chosen.bins, train_sample.labels)
-        affinity_features = [name for name in dataset.kinds if name.startswith("affinity_")]
-        affinity = ablate(affinity_features if is_reported else [], chosen, train_sample, folds, outside_train)
+        learnt_from_others = [name for name in dataset.kinds if is_reported and is_from_other_products(name)]
+        affinity = ablate(learnt_from_others, chosen, train_sample, folds, outside_train)
+        lifts = [name for name in learnt_from_others if name in (LIFT, LIKE_LIFT)]
+        catalogue = ablate(lifts, chosen, train_sample, folds, outside_train)
         stage("refitting on all rows")
         shipped = blend.refit(final.bins, sample.labels)
 
     stage("calibrating")
     # Every row now gets a score from a model that never trained on it.
     outside_bins = encode(chosen.features, outside_train.features, outside_train.days)[0]
+    blended = np.empty(len(sample))
+    blended[in_train] = blend.out_of_fold
+    blended[~in_train] = measured.score(outside_bins)
+    # Only the model that ships may ask the held-out rows how far to lean on the catalogue.
+    importance = blend.importance(in_folds.features, selected.kept)
+    trial_leaning = fit_leaning(blend.out_of_fold, chosen, training, product, importance)
+    leaning = fit_leaning(blended, final, dataset, product, importance)
+    measured = trial_leaning.ensemble(measured, chosen)
     out_of_fold_scores = np.empty(len(sample))
-    out_of_fold_scores[in_train] = blend.out_of_fold
+    out_of_fold_scores[in_train] = trial_leaning.scores(blend.out_of_fold, chosen)
     out_of_fold_scores[~in_train] = measured.score(outside_bins)
     channels, slots = _channel_positions(dataset, final)
     scored = ScoredRows(sample, out_of_fold_scores, channels, slots)
     method, losses = choose_method(methods, scored.take(in_train))
-    trial = _finish(training, chosen, measured, methods[method], blend.out_of_fold, np.ones(len(train_sample), bool))
+    every_row = np.ones(len(train_sample), bool)
+    trial = _finish(training, chosen, measured, methods[method], out_of_fold_scores[in_train], every_row)
     # The latest rows only set the level, after the curves: the shipped model has learnt part of it for itself.
     calibrating = in_train | (sample.splits == TEST)
-    model = _finish(dataset, final, shipped, methods[method], out_of_fold_scores, calibrating)
+    shipped = leaning.ensemble(shipped, final)
+    model = _finish(dataset, final, shipped, methods[method], leaning.scores(blended, final), calibrating)
     trial, model = (replace(finished, goal=product.goal) for finished in (trial, model))
     probabilities = trial.calibration.probabilities(out_of_fold_scores, channels)
     judged = JudgedRows(sample, final.bins, channels, probabilities)
@@ -156,14 +167,13 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_
         dropped=dataset.dropped | dropped | selected.dropped,
         stability=stability.tests,
         affinity=affinity,
-        blend={
-            name: BlendMember(weight=weight, roc_auc=blend.member_aucs[name]) for name, weight in blend.weights.items()
-        },
+        catalogue=catalogue,
+        blend=_members(blend, leaning, chosen, train_sample),
         folds=int(folds.max()) + 1,
         calibration=CalibrationChoice(method=method, log_loss=losses),
         train_roc_auc=Ranking(measured.score(chosen.bins), train_sample.labels, train_sample.weights).roc_auc(),
         simple_rule=simple_rule(dataset) if is_reported else None,
-        model_importance=blend.importance(in_folds.features, selected.kept),
+        model_importance=leaning.importance(importance),
         permutation_importance={name: selected.importance[name] for name in selected.kept},
         shap_importance=shap_importance,
         explanations=explanations,
@@ -180,6 +190,17 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_
         findings = findings.model_copy(update={"uplift": judge_uplift(trial, judges, sample, trial_channels)})
     cutoff_curve = trial.channel_curve if dataset.origins else trial.cutoff_curve
     return TrainedModel(model, held_out, cutoff_curve, findings, customers)
+
+
+def _members(blend: "FittedBlend", leaning: Leaning, encoded: Encoded, sample: Sample) -> dict[str, BlendMember]:
+    members = {
+        name: BlendMember(weight=weight * (1 - leaning.weight), roc_auc=blend.member_aucs[name])
+        for name, weight in blend.weights.items()
+    }
+    if leaning.weight:
+        roc_auc = Ranking(catalogue_scores(encoded), sample.labels).roc_auc()
+        members["Catalogue model"] = BlendMember(weight=leaning.weight, roc_auc=roc_auc)
+    return members
 
 
 def _for_next_list(

@@ -5,17 +5,22 @@ from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import Self
 
-from propensity.affinity.features.fits import MonthlyFits
-from propensity.affinity.features.scores import Keys, ProductAffinities
+from propensity.affinity.catalogue.market import Offer
 from propensity.engines.base import Engine
 from propensity.specs.data import Contacts, Purchases
 from propensity.specs.errors import InputError
-from propensity.specs.product import Product
+from propensity.specs.product import CONTACT_RESPONSE_DAYS, Product
 from propensity.store.layout import COMPANY_FILE, Layout
 from propensity.tables import codes
-from propensity.warehouse.affinity import AffinityScores, affinity_methods, item_events
 from propensity.warehouse.events import Events, events_table
 from propensity.warehouse.feature_source import FeatureSource, Key
+from propensity.warehouse.histories import (
+    Computed,
+    HistorySource,
+    PurchaseHistories,
+    affinity_methods,
+    catalogue_offers,
+)
 from propensity.warehouse.logs import Log, read_log
 from propensity.warehouse.matching import Side, check_match
 from propensity.warehouse.snapshots import Snapshots
@@ -39,8 +44,7 @@ class Warehouse:
         self.company = layout.company
         self._open = ExitStack()
         self._logs: dict[str, Log] = {}
-        self._affinities: dict[str, ProductAffinities] = {}
-        self._expected_products: dict[str, dict[Keys, set[str]]] = {}
+        self._histories: dict[str, PurchaseHistories] = {}
         self._matches: dict[tuple[Side, Side], float] = {}
 
     @cached_property
@@ -114,6 +118,21 @@ class Warehouse:
             name: Events(name, spec.label, read, key, lambda: values, only=only, complete_through=spec.complete_through)
         }
 
+    def _responses(self, purchases: Purchases, contacts: Contacts) -> Events:
+        """The purchases that soon followed a contact about the same product. Each is known from its own day on."""
+
+        def follows_contact(bought: Log) -> str:
+            sent, sale = self.log(contacts), bought.relation
+            same = ["customer", *(["product"] if "product" in sent.columns and "product" in bought.columns else [])]
+            conditions = [f"c.{column} = {sale}.{column}" for column in same]
+            conditions.append(f"{sale}.day - c.day BETWEEN 0 AND {CONTACT_RESPONSE_DAYS}")
+            return f"EXISTS (SELECT 1 FROM {sent.relation} AS c WHERE {' AND '.join(conditions)})"
+
+        key = Key(self.company.customer_id, self.company.customer_id, COMPANY_FILE)
+        read = partial(self.log, purchases)
+        through = purchases.complete_through
+        return Events("all_responses", purchases.label, read, key, dict, (90, 365), None, follows_contact, through)
+
     @cached_property
     def shared_feature_sources(self) -> dict[str, FeatureSource]:
         """The features that are the same for every product."""
@@ -125,39 +144,65 @@ class Warehouse:
         }
         for name in ("purchases", "contacts"):
             feature_sources |= self._history(f"all_{name}", getattr(self.company, name), lambda log: "TRUE")
+        if self.company.purchases and self.company.contacts:
+            feature_sources["all_responses"] = self._responses(self.company.purchases, self.company.contacts)
         return feature_sources
 
     def product_feature_sources(self, name: str, product: Product) -> dict[str, FeatureSource]:
-        """Ask for every product's before attaching any: the products named by then share the work on their affinities."""
         keys = product_keys(name, product)
         feature_sources: dict[str, FeatureSource] = {}
         for log in ("purchases", "contacts"):
             feature_sources |= self._history(f"product_{log}", getattr(product, log), lambda log: log.about(keys))
-        catalogue = (
-            self.company.purchases if self.company.purchases and self.company.purchases.product else product.purchases
-        )
-        if catalogue and catalogue.product and not product.is_any_purchase:
+        # A log gives one source, so that it is gone through once.
+        computed: dict[PurchaseHistories, dict[str, Computed]] = {}
+        if product.purchases:
+            histories = self._histories_in(product.purchases)
+            computed[histories] = histories.own_features(tuple(keys) if product.purchases.product else ())
+            if product.purchases.product:
+                computed[histories] |= histories.lifts(self._offers_of(name, product))
+        catalogue = self._catalogue_of(product)
+        affinities = self._histories_in(catalogue) if catalogue and keys else None
+        if affinities:
             methods = affinity_methods(product, self.layout.where(name))
-            expected = self._expected_products.setdefault(_log_key(catalogue), {})
-            expected.setdefault(tuple(keys), set()).update(method.lower() for method in methods)
-            feature_sources["affinity"] = AffinityScores(partial(self._affinities_in, catalogue), methods, tuple(keys))
+            computed[affinities] = affinities.affinities(methods, tuple(keys)) | computed.get(affinities, {})
+        for histories, features in computed.items():
+            source = "affinity" if histories is affinities else "history"
+            feature_sources[source] = HistorySource(source, histories, features)
         return feature_sources
 
-    def _affinities_in(self, purchases: Purchases) -> ProductAffinities:
+    def _catalogue_of(self, product: Product) -> Purchases | None:
+        """The log that shows what else customers buy."""
+        return next((log for log in (self.company.purchases, product.purchases) if log and log.product), None)
+
+    def keys_called(self, name: str) -> list[str]:
+        """Those of the product of that name; or else it is a code of the log."""
+        is_product = name in self.layout.product_names()
+        return product_keys(name, self.layout.product_terms(name)) if is_product else codes.keys_of([name])
+
+    def like_keys(self, product: Product) -> list[str]:
+        return [key for name in product.like for key in self.keys_called(name)]
+
+    def _offers_of(self, name: str, product: Product) -> dict[str, Offer]:
+        return catalogue_offers(product, tuple(product_keys(name, product)), tuple(self.like_keys(product)))
+
+    def _all_offers(self) -> list[Offer]:
+        offers: list[Offer] = []
+        for name in self.layout.product_names():
+            with suppress(InputError):  # it is reported when that product's turn comes
+                offers += self._offers_of(name, self.layout.product_terms(name)).values()
+        return offers
+
+    def _histories_in(self, purchases: Purchases) -> PurchaseHistories:
         key = _log_key(purchases)
-        if key not in self._affinities:
-            wanted = []
-            for name in self.layout.product_names():
-                with suppress(InputError):  # it is reported when that product's turn comes
-                    wanted += product_keys(name, self.layout.product_terms(name))
-            events = item_events(self.log(purchases), self._ratings(purchases))
-            fits = MonthlyFits(self.engine, events, wanted, self.layout.cache)
-            self._affinities[key] = ProductAffinities(fits, self._expected_products[key])
-        return self._affinities[key]
+        if key not in self._histories:
+            self._histories[key] = PurchaseHistories(
+                partial(self.log, purchases), partial(self._ratings, purchases), self._all_offers, self.layout.cache
+            )
+        return self._histories[key]
 
     def _ratings(self, purchases: Purchases) -> Log | None:
         spec = self.company.ratings
-        if not spec:
+        if not spec or not purchases.product:
             return None
         log = read_log(
             self.sources, spec, self.company.customer_id, spec.time, {"item": spec.item}, {"rating": spec.rating}

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 from propensity import InputError
-from propensity.affinity.features import fits
+from propensity.affinity.features import coded_log, fits
 from propensity.campaign import partitions
 from propensity.engines.parts import Parts
 from propensity.engines.spark import SparkEngine, start_session
@@ -121,7 +121,7 @@ def test_the_same_model_scores_and_list(unruled, monkeypatch):
 
 def test_the_same_campaign_from_every_kind_of_feature(telecom, monkeypatch):
     monkeypatch.setattr(partitions, "PART_CUSTOMERS", 2500)
-    monkeypatch.setattr(fits, "PART_EVENTS", 4000)
+    monkeypatch.setattr(coded_log, "PART_EVENTS", 4000)
     monkeypatch.setattr(fits, "FITTED_EVENTS", 2500)
     fetched, loaded = watch_driver(monkeypatch)
     (telecom.path / "products" / "roaming.yaml").unlink()

@@ -1,44 +1,18 @@
 """Affinity as a feature of models built from logs, and models built from a table of who owns what."""
 
-from datetime import date, timedelta
+from datetime import date
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from propensity import InputError, Workspace
-from propensity.affinity.features import fits, percentiles, scores
+from propensity.affinity.features import coded_log, fits
 from propensity.affinity.interactions import Interactions
 from propensity.affinity.methods import make_method
-from propensity.store.layout import Layout
-from propensity.warehouse.feature_source import Spine
-from propensity.warehouse.features import join_features
-from propensity.warehouse.logs import day_number
-from propensity.warehouse.warehouse import Warehouse
+from tests.shop import shop
 from tests.support import dataset_of, edit_product, edit_yaml, metrics_of, save, write_yaml
-
-
-def shop(folder, taste_matters, customers=2500):
-    """Everyone buys equally often. If taste matters, each keeps mostly to one of four shelves of ten items."""
-    draw = np.random.default_rng(0)
-    who = draw.integers(0, customers, 12 * customers)
-    shelf = np.where(draw.random(len(who)) < 0.85 * taste_matters, who % 4, draw.integers(0, 4, len(who)))
-    days = [date(2025, 1, 1) + timedelta(int(day)) for day in draw.integers(0, 365, len(who))]
-    log = pd.DataFrame(
-        {"id": who, "at": days, "item": [f"i{item}" for item in shelf * 10 + draw.integers(0, 10, len(who))]}
-    )
-    save(log, folder / "log.parquet")
-    write_yaml(
-        folder / "propensity.yaml",
-        {"customer_id": "id", "purchases": {"path": "log.parquet", "time": "at", "product": "item"}},
-    )
-    write_yaml(
-        folder / "products" / "offer.yaml",
-        {"codes": ["i0", "i1", "i2"], "repeat_after_days": "never", "split": {"test_size": 0.5}},
-    )
-    return Workspace(folder), log
 
 
 def test_taste_is_found_and_the_report_says_what_it_added(tmp_path):
@@ -46,6 +20,11 @@ def test_taste_is_found_and_the_report_says_what_it_added(tmp_path):
     workspace.build()
     added = metrics_of(workspace)["affinity"]["roc_auc"]["test"]
     assert added["with"] > 0.7 > 0.6 > added["without"]
+    metrics = metrics_of(workspace)
+    assert metrics["catalogue"]["used"] == ["catalogue_lift"]
+    assert metrics["blend"]["Catalogue model"]["roc_auc"] > 0.7
+    assert sum(member["weight"] for member in metrics["blend"].values()) == pytest.approx(1)
+    assert "What the catalogue model added" in (tmp_path / "reports" / "offer" / "index.html").read_text()
     scored = pd.read_parquet(workspace.score(date="2026-01-01").path)
     assert roc_auc_score(scored.id.astype(int) % 4 == 0, scored.probability) > 0.95
 
@@ -55,7 +34,7 @@ def test_purchases_that_are_noise_give_no_signal(tmp_path):
     workspace.build()
     assert metrics_of(workspace)["test"]["roc_auc"] == pytest.approx(0.5, abs=0.02)
     table, _ = dataset_of(workspace)
-    for name in ("affinity_ease", "affinity_svd"):
+    for name in ("affinity_ease", "affinity_svd", "catalogue_lift"):
         assert roc_auc_score(table.label, table[name]) == pytest.approx(0.5, abs=0.02)
 
 
@@ -83,7 +62,7 @@ def test_later_purchases_change_no_score_and_no_history_is_missing(tmp_path):
 def test_scores_are_the_methods_own_in_any_number_of_parts_and_a_sample_comes_close(tmp_path, monkeypatch):
     workspace, log = shop(tmp_path, taste_matters=True, customers=1200)
     edit_product(workspace, codes=["i7"], affinity=["auto", "item-knn"], repeat_after_days=0)
-    monkeypatch.setattr(fits, "PART_EVENTS", 3000)
+    monkeypatch.setattr(coded_log, "PART_EVENTS", 3000)
     table = dataset_of(workspace)[0].query("date == '2025-10-01'")
     past = log[log["at"] < date(2025, 10, 1)]
     items, names = pd.factorize(past["item"], sort=True)
@@ -97,78 +76,6 @@ def test_scores_are_the_methods_own_in_any_number_of_parts_and_a_sample_comes_cl
     assert sampled.affinity_ease.notna().all()
     assert not sampled.affinity_ease.equals(table.affinity_ease)
     assert roc_auc_score(sampled.id.astype(int) % 4 == 0, sampled.affinity_ease) > 0.95
-
-
-SHELVES = {"a": ["i0", "i1"], "b": ["i12"], "c": ["i25"], "never_sold": ["i99"]}
-
-
-@pytest.fixture
-def built_matrices(tmp_path, monkeypatch):
-    """A shop of two parts and four products; the number of users in each history matrix that is then built."""
-    shop(tmp_path, taste_matters=True, customers=300)
-    for name, codes in SHELVES.items():
-        write_yaml(tmp_path / "products" / f"{name}.yaml", {"codes": codes, "affinity": ["auto", "item-knn"]})
-    monkeypatch.setattr(fits, "PART_EVENTS", 2000)
-    sizes = []
-    build = percentiles.Histories._build
-
-    def counted(histories, *arguments):
-        sizes.append(len(histories.users))
-        return build(histories, *arguments)
-
-    monkeypatch.setattr(percentiles.Histories, "_build", counted)
-    return sizes
-
-
-def affinities(folder, methods_by_product, customers):
-    """Each product's features on one day, in one command. Ids from 300 have bought nothing."""
-    layout = Layout(folder)
-    day = day_number(date(2025, 10, 15))
-    tables = {}
-    with Warehouse(layout) as warehouse:
-        engine = warehouse.engine
-        rows = pa.table({"customer": list(map(str, customers)), "day": pa.array([day] * len(customers), pa.int32())})
-        spine = Spine(engine.table("rows", rows), [day])
-        sources = {name: warehouse.product_feature_sources(name, layout.product(name)) for name in methods_by_product}
-        for name, methods in methods_by_product.items():
-            origins = [("affinity", f"affinity_{method}") for method in methods]
-            joined = join_features(engine, sources[name], spine, origins)
-            table = engine.fetch(f"{joined.query} ORDER BY customer").to_pandas()
-            tables[name] = table.set_axis(["customer", "day", *methods], axis=1)
-            joined.release()
-    return tables
-
-
-@pytest.mark.parametrize(
-    ("methods", "cells", "passes"),
-    [
-        ([["ease", "svd", "item-knn"]] * 4, 10**6, 1),
-        ([["ease", "svd"]] * 4, 800, 2),
-        ([["ease", "svd"]] * 4, 1, 3),
-        ([["svd"], ["svd", "ease"], ["ease"], ["svd"]], 10**6, 2),
-    ],
-    ids=["all at once", "two at a time", "no room to share", "different methods"],
-)
-def test_products_scored_together_share_the_work_and_keep_their_values(
-    tmp_path, built_matrices, monkeypatch, methods, cells, passes
-):
-    monkeypatch.setattr(scores, "SHARED_CELLS", cells)
-    asked = dict(zip(SHELVES, methods, strict=True))
-    customers = range(310)
-    together = affinities(tmp_path, asked, customers)
-    assert sum(built_matrices) == 300 * passes
-    for name in SHELVES:
-        alone = affinities(tmp_path, {name: asked[name]}, customers)[name]
-        pd.testing.assert_frame_equal(together[name], alone, check_exact=True)
-        assert alone[asked[name][0]].count() == (0 if name == "never_sold" else 300)
-
-
-def test_one_product_or_a_few_customers_do_not_have_everyone_scored(tmp_path, built_matrices):
-    affinities(tmp_path, {"a": ["ease", "svd"]}, range(200))
-    assert sum(built_matrices) == 200
-    built_matrices.clear()
-    affinities(tmp_path, dict.fromkeys("abc", ("ease", "svd")), range(5))
-    assert sum(built_matrices) == 3 * 5
 
 
 def test_ratings_speak_for_customers_who_have_bought_nothing_else(tmp_path):

@@ -1,36 +1,32 @@
 """One month's fit of one method, as each customer's percentile for each item: raw scores grow as histories lengthen."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from propensity.affinity.features.cohort import Cohort
 from propensity.affinity.features.events import ItemEvents
+from propensity.store.fitted import Arrays
 
 # These fold in: they can score a history that they were not fitted on.
 AUTOMATIC = ("ease", "svd")
 STEPS = 50_000  # of a percentile
 RANKED_USERS = 200_000  # among whom the percentiles are found
-Arrays = dict[str, NDArray[Any]]
 
 
 def folds_in(method: str) -> bool:
     return method.partition(":")[0] in AUTOMATIC
 
 
-def array_names(method: str) -> tuple[str, ...]:
-    """What `fit` returns for this method."""
-    return ("weights", "spans", "ranks") if folds_in(method) else ("percentiles",)
-
-
-def fit(method: str, events: list[NDArray[Any]], shape: tuple[int, int], wanted: NDArray[Any]) -> Arrays:
+def fit(method: str, events: ItemEvents, shape: tuple[int, int], wanted: NDArray[Any]) -> Arrays:
     """With a row for each wanted item: what each item in a history adds to its score, or else each user's percentile."""
     from propensity.affinity.interactions import Interactions
     from propensity.affinity.methods import make_method
 
-    users, items, days = events
-    fitted = make_method(method).fit(Interactions(users, items, shape, times=days))
+    fitted = make_method(method).fit(Interactions(events.users, events.items, shape, times=events.days))
     if folds_in(method):
         weights = fitted.history_weights(wanted)[:, :-1]  # less the stand-in for unknown items
         grid = fitted.owned[: min(shape[0], RANKED_USERS), :-1] @ np.ascontiguousarray(weights.T)
@@ -56,68 +52,47 @@ def _steps(scores: NDArray[Any], span: NDArray[Any]) -> NDArray[np.intp]:
     return ((scores - span[0]) * (STEPS / (span[1] - span[0] or 1))).clip(0, STEPS).astype(np.intp)
 
 
-class Histories:
-    """What some users of one part had before a month. Their matrix is built once, for every method and product."""
-
-    def __init__(self, users: NDArray[Any], first: int, events: ItemEvents, month: int) -> None:
-        """`users` and those of `events` are counted from the position `first`."""
-        self.users = users
-        self.first = first
-        self._events = events
-        self._month = month
-        self._matrices: dict[tuple[float, bytes], Any] = {}
-
-    def matrix(self, items: NDArray[Any], least_rating: float) -> Any:
-        """A row for each of `users` and a column for each of `items`: 1 where they bought or liked it."""
-        key = least_rating, items.tobytes()
-        if key not in self._matrices:
-            self._matrices[key] = self._build(items, least_rating)
-        return self._matrices[key]
-
-    def _build(self, items: NDArray[Any], least_rating: float) -> Any:
-        from scipy import sparse
-
-        events = self._events
-        is_wanted = np.zeros(max(self.users.max(), events.users.max()) + 1, bool)
-        is_wanted[self.users] = True
-        columns = np.full(max(items[-1], events.items.max()) + 1, -1, np.int32)
-        columns[items] = np.arange(len(items))
-        rows = np.flatnonzero(is_wanted[events.users] & events.liked_before(self._month, least_rating))
-        rows = rows[columns[events.items[rows]] >= 0]
-        cells = events.users[rows], columns[events.items[rows]]
-        owned = sparse.csr_array((np.ones(len(rows), np.float32), cells), shape=(len(is_wanted), len(items)))
-        owned.data[:] = 1
-        return owned[self.users]
-
-
 @dataclass(frozen=True)
 class Percentiles:
     """A fit for some items, of which a user's best counts."""
 
+    month: int  # its first day
     least_rating: float  # that counts as liking
     users: NDArray[Any] | None  # those that were fitted, if no others can be scored
     items: NDArray[Any]  # those that were fitted, ascending
-    keys: list[str]  # of the items that are scored
-    arrays: Arrays  # with a row for each key
+    scored: NDArray[Any]  # the items that are scored, ascending
+    arrays: Arrays  # with a row for each of those
 
-    def only(self, keys: tuple[str, ...]) -> Self | None:
-        """None if nobody had bought any of these items before the month."""
-        fitted = [key for key in keys if key in self.keys]
-        if not fitted:
-            return None
-        rows = [self.keys.index(key) for key in fitted]
-        return replace(self, keys=fitted, arrays={name: array[rows] for name, array in self.arrays.items()})
+    def only(self, items: NDArray[Any]) -> Self:
+        rows = np.flatnonzero(np.isin(self.scored, items))
+        arrays = {name: array[rows] for name, array in self.arrays.items()}
+        return replace(self, scored=self.scored[rows], arrays=arrays)
 
-    def of(self, histories: Histories) -> NDArray[np.float32]:
-        """Whoever has no history gets NaN."""
+    def __call__(self, cohort: Cohort) -> NDArray[np.float32]:
+        """NaN for whoever has no history, and for all if nobody had bought these items before the month."""
+        if not len(self.scored):
+            return np.full(len(cohort), np.nan, np.float32)
         if self.users is None:
-            owned = histories.matrix(self.items, self.least_rating)
+            key = "owned", self.month, self.least_rating, self.items.tobytes()
+            owned = cohort.shared(key, partial(self._owned, cohort))
             has_history = np.diff(owned.indptr) > 0
             scores = owned @ np.ascontiguousarray(self.arrays["weights"].T)
             ranks = _ranked(scores.T, self.arrays)
         else:
-            positions = histories.first + histories.users
-            places = np.searchsorted(self.users, positions).clip(max=len(self.users) - 1)
-            has_history = self.users[places] == positions
+            places = np.searchsorted(self.users, cohort.positions).clip(max=len(self.users) - 1)
+            has_history = self.users[places] == cohort.positions
             ranks = self.arrays["percentiles"][:, places]
         return np.where(has_history, ranks.max(axis=0) / STEPS, np.nan).astype(np.float32)
+
+    def _owned(self, cohort: Cohort) -> Any:
+        """A row for each of the cohort and a column for each fitted item: 1 where they bought or liked it."""
+        from scipy import sparse
+
+        events = cohort.events
+        columns = np.full(events.items.max(initial=self.items[-1]) + 1, -1, np.int32)
+        columns[self.items] = np.arange(len(self.items))
+        rows = np.flatnonzero(events.liked_before(self.month, self.least_rating) & (columns[events.items] >= 0))
+        cells = events.users[rows], columns[events.items[rows]]
+        owned = sparse.csr_array((np.ones(len(rows), np.float32), cells), shape=(len(cohort), len(self.items)))
+        owned.data[:] = 1
+        return owned

@@ -35,7 +35,7 @@ class Ease(ItemModel):
         order = self.catalogue()
         head, tail = order[: settings.head], order[settings.head :]
         owned = self.owned[:, head]
-        gram = _gram(owned)
+        gram = gram_matrix(owned)
         gram[np.diag_indices_from(gram)] += settings.regularisation
         inverse = linalg.inv(gram, overwrite_a=True, assume_a="pos").astype(np.float32, order="C")
         precision = inverse.diagonal().copy()
@@ -63,7 +63,7 @@ class Ease(ItemModel):
         return cells.data, rows[cells.row], columns[cells.col]
 
 
-def _gram(owned: Matrix) -> Array:
+def gram_matrix(owned: Matrix) -> Array:
     """For each pair of items, how many users have both."""
     users, items = owned.shape
     if owned.nnz < DENSE_FROM * users * items:

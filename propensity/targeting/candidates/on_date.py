@@ -25,11 +25,13 @@ from propensity.tables.atomic import atomic_folder, restore_folder, write_text
 from propensity.tables.table import name_key
 from propensity.targeting.candidates.base import Rows, distinct_channels
 from propensity.targeting.candidates.batches import Batch, typed_batch
+from propensity.targeting.candidates.computed import ComputedColumns, SavedColumn
 from propensity.targeting.candidates.customers import CUSTOMER_ROWS, CustomerCandidates, CustomerPart
 from propensity.targeting.lineup import Offering
 from propensity.targeting.scores import PartScores, predict
 from propensity.warehouse.feature_source import Spine
 from propensity.warehouse.features import join_features
+from propensity.warehouse.histories import HistorySource
 from propensity.warehouse.logs import day_number
 from propensity.warehouse.warehouse import Warehouse
 
@@ -48,6 +50,7 @@ class ProductColumns(BaseModel):
     file: str  # has a row for each customer who is to be scored
     specific: dict[str, str]  # columns of that file
     shared: dict[str, str]  # columns of the file that has every customer
+    computed: dict[str, SavedColumn] = {}
 
 
 class Contents(BaseModel):
@@ -84,6 +87,8 @@ class DayPart(CustomerPart):
             places, specific = rows, specific.take(row_of_place[rows])
         cells = {name: specific[alias] for name, alias in columns.specific.items()}
         cells |= {name: self._customers[alias].take(places) for name, alias in columns.shared.items()}
+        for name, column in columns.computed.items():
+            cells[name] = pa.array(column.read(self._files, self.span)[places], from_pandas=True)
         return places, pa.table(cells) if cells else specific
 
     def batch(self, product: int, rows: Rows | None = None) -> Batch | None:
@@ -108,7 +113,7 @@ class DayPart(CustomerPart):
     def kept(self, rows: Rows) -> dict[str, pa.Array]:
         """A list has one product, and may carry that model's features as well as columns of `customers`."""
         columns = self._columns[0]
-        features = {name_key(name): name for name in (*columns.specific, *columns.shared)}
+        features = {name_key(name): name for name in (*columns.specific, *columns.shared, *columns.computed)}
         kept = {}
         for name, alias in self._kept_aliases.items():
             feature = features.get(name_key(name))
@@ -184,24 +189,41 @@ class DayCandidates(CustomerCandidates):
         self._files.spread(engine, CUSTOMER_ROWS, self._with_kept(shared.query, from_customers))
         shared.release()
 
+        computed = self._compute_from_histories()
         for product, offering in offerings.items():
             scored = self.people.relation
             if unwanted := " UNION ALL ".join(not_for[key] for key in (None, product) if key in not_for):
                 anti_join = f"SELECT s.* FROM {scored} AS s ANTI JOIN ({unwanted}) AS n ON s.position = n.position"
                 scored = engine.view("scored", anti_join)
             wanted = offering.scoring_model.origins
-            specific = {name: origin for name, origin in wanted.items() if origin not in shared.aliases}
+            from_shared = {name: shared.aliases[origin] for name, origin in wanted.items() if origin in shared.aliases}
+            specific = {name: wanted[name] for name in wanted if name not in from_shared | computed[product]}
             sources = self.warehouse.product_feature_sources(offering.name, offering.product)
             joined = join_features(engine, sources, Spine(scored, [self.people.day]), specific.values())
             self._columns[offering.name] = columns = ProductColumns(
                 version=offering.scoring_model.version,
                 file=f"product{product}",
                 specific={name: joined.aliases[origin] for name, origin in specific.items()},
-                shared={name: shared.aliases[origin] for name, origin in wanted.items() if name not in specific},
+                shared=from_shared,
+                computed=computed[product],
             )
             selects = ", ".join(["position", *dict.fromkeys(columns.specific.values())])
             self._files.spread(engine, columns.file, f"SELECT {selects} FROM ({joined.query}) AS j")
             joined.release()
+
+    def _compute_from_histories(self) -> dict[int, dict[str, SavedColumn]]:
+        """For all products in one pass over each log, since most of the work is the same for each."""
+        wanted = ComputedColumns()
+        columns: dict[int, dict[str, SavedColumn]] = {}
+        for product, offering in self._from_features.items():
+            sources = self.warehouse.product_feature_sources(offering.name, offering.product)
+            columns[product] = {
+                name: wanted.add(source.histories.log, source.feature(column), self._files)
+                for name, (table, column) in offering.scoring_model.origins.items()
+                if isinstance(source := sources.get(table), HistorySource)
+            }
+        wanted.save(self.people, self._files)
+        return columns
 
     def _check_coverage(self, known_by_table: dict[str, int]) -> None:
         customers = self._files.rows

@@ -1,0 +1,1 @@
+"""One model of who buys what next, learnt from every product of a log."""
