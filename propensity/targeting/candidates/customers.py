@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,7 +15,7 @@ from propensity.engines.parts import Parts
 from propensity.engines.sql import KEY_SEPARATOR
 from propensity.specs.errors import InputError
 from propensity.tables import codes
-from propensity.tables.table import name_key
+from propensity.tables.table import lined_up, name_key
 from propensity.targeting.candidates.base import Candidates, Part, Rows, T
 from propensity.targeting.candidates.customer_file import CustomerFile
 
@@ -40,9 +39,9 @@ class CustomerPart(Part):
     @cached_property
     def _customers(self) -> pa.Table:
         places, customers = self._files.read(CUSTOMER_ROWS, self.number)
-        order = np.empty_like(places)
-        order[places] = np.arange(len(places))
-        return customers.take(order).combine_chunks()
+        customers = lined_up(customers, places, len(self.span))
+        columns = dict(zip(customers.column_names, customers.columns, strict=True))
+        return pa.table(columns | self._files.read_beside(CUSTOMER_ROWS, self.number)).combine_chunks()
 
     @cached_property
     def ids(self) -> pa.Table:

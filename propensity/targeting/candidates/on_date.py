@@ -30,7 +30,7 @@ from propensity.targeting.candidates.customers import CUSTOMER_ROWS, CustomerCan
 from propensity.targeting.lineup import Offering
 from propensity.targeting.scores import PartScores, predict
 from propensity.warehouse.feature_source import Spine
-from propensity.warehouse.features import join_features
+from propensity.warehouse.features import join_features, spread_features
 from propensity.warehouse.histories import HistorySource
 from propensity.warehouse.logs import day_number
 from propensity.warehouse.warehouse import Warehouse
@@ -182,12 +182,12 @@ class DayCandidates(CustomerCandidates):
         offerings = self._from_features
         origins = [origin for offering in offerings.values() for origin in offering.scoring_model.origins.values()]
         shared_origins = [origin for origin in origins if origin[0] in shared_sources]
-        shared = join_features(engine, shared_sources, self.people.spine, shared_origins)
-        self._check_coverage(shared.known_rows)
         features = {name_key(name) for offering in offerings.values() for name in offering.scoring_model.origins}
         from_customers = [name for name in self._kept_aliases if name_key(name) not in features]
-        self._files.spread(engine, CUSTOMER_ROWS, self._with_kept(shared.query, from_customers))
-        shared.release()
+        everyone = f"SELECT * FROM {self.people.spine.relation}"
+        self._files.spread(engine, CUSTOMER_ROWS, self._with_kept(everyone, from_customers))
+        shared = spread_features(engine, shared_sources, self.people.spine, shared_origins, self._files, CUSTOMER_ROWS)
+        self._check_coverage(shared.known_rows)
 
         computed = self._compute_from_histories()
         for product, offering in offerings.items():
