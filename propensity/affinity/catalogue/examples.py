@@ -51,7 +51,7 @@ def _quotas(buyers: NDArray[Any]) -> NDArray[Any]:
 
 def _choose(buys: NDArray[np.bool_], quota: float, draw: np.random.Generator) -> tuple[NDArray[np.intp], float]:
     """Places among the candidates, and what choosing them adds to the log odds."""
-    buyers = np.count_nonzero(buys)
+    buyers = int(np.count_nonzero(buys))
     of_buyers = min(quota / max(buyers, 1), 1)
     of_others = min(OTHERS_PER_BUYER * quota / max(len(buys) - buyers, 1), 1)
     chosen = np.flatnonzero(draw.random(len(buys), np.float32) < np.where(buys, of_buyers, of_others))

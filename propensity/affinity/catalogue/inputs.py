@@ -64,7 +64,8 @@ class Habits:
     def _tastes(self, rows: Rows, standing: Standing) -> Block:
         sums: Block = sum_tastes(rows, *self._best_sellers, np.array(standing.taste_weights))
         sums[LIFTS] *= self._to_means.take(rows, axis=1)
-        return sums / np.sqrt(np.abs(sums) + np.float32(1))  # tames the tails, at a fraction of a logarithm's cost
+        sums /= np.sqrt(np.abs(sums) + 1)  # tames the tails, at a fraction of a logarithm's cost
+        return sums
 
     def if_never_bought(self, rows: Rows, standing: Standing, window: int) -> tuple[Block, NDArray[Any]]:
         """The inputs of these pairs, and a first guess at their log odds."""

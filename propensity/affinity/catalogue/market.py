@@ -46,8 +46,8 @@ class Market:
     def of(cls, day: int, items: NDArray[np.int32], arrays: Arrays) -> Self:
         by_product = (arrays[name] for name in Standing.__dataclass_fields__)
         standings = [Standing(*values) for values in zip(*by_product, strict=True)]
-        by_item = (arrays[name] for name in ("popularity", "trend", "best_sellers"))
-        return cls(day, int(arrays["first_day"][0]), items, *by_item, standings)
+        first_day = int(arrays["first_day"][0])
+        return cls(day, first_day, items, arrays["popularity"], arrays["trend"], arrays["best_sellers"], standings)
 
     def places(self, items: NDArray[Any]) -> NDArray[Any]:
         """Of the log's codes, in the arrays by item."""

@@ -116,8 +116,8 @@ class CatalogueModel:
             return _unknown
         window = min(WINDOWS, key=lambda days: abs(np.log(days / offer.window)))
         standing = survey.market.standings[self._products.index(offer.keys) - len(self._products)]
-        networks = self._networks_of(day - _day_of_month(day) + 1, window)
-        lift = Lift(replace(survey.market, standings=[]), standing, self._log.codes(offer.keys), window, *networks)
+        first, repeat = self._networks_of(day - _day_of_month(day) + 1, window)
+        lift = Lift(replace(survey.market, standings=[]), standing, self._log.codes(offer.keys), window, first, repeat)
         # Against the average, a score means the same from month to month, however the product's sales move.
         series = survey.typical.purchases_of(lift.items)
         are_asked = survey.typical.spread(series, series.last >= offer.repeat_after, True)
@@ -179,7 +179,7 @@ class CatalogueModel:
         # Months are fitted in order, so examples from before these days are not wanted again.
         self._examples = {key: drawn for key, drawn in self._examples.items() if key[0] >= min(days, default=0)}
         by_day = [drawn for day in days if (drawn := self._examples_of(day, window))]
-        arrays = {}
+        arrays: Arrays = {}
         for kind, parts in zip(KINDS, zip(*by_day, strict=True), strict=False):
             examples = Examples.joined(list(parts))
             if np.count_nonzero(examples.bought) >= FEWEST_PURCHASES:
