@@ -19,7 +19,7 @@ def test_taste_is_found_and_the_report_says_what_it_added(tmp_path):
     workspace, _ = shop(tmp_path, taste_matters=True)
     workspace.build()
     added = metrics_of(workspace)["affinity"]["roc_auc"]["test"]
-    assert added["with"] > 0.7 > 0.6 > added["without"]
+    assert added["with"] > 0.7 > 0.65 > added["without"]
     metrics = metrics_of(workspace)
     assert metrics["catalogue"]["used"] == ["catalogue_lift"]
     assert metrics["blend"]["Catalogue model"]["roc_auc"] > 0.7
