@@ -13,6 +13,7 @@ from propensity.dataset.sample import Dataset
 from propensity.dataset.sources import table_rows
 from propensity.dataset.table_history import TableHistory
 from propensity.model.record import EvidenceRecord, Inputs
+from propensity.registry.first_files import FirstFiles
 from propensity.registry.inputs import InputDigests, settled_builds
 from propensity.registry.promotion import NewVersion
 from propensity.registry.publish import Progress, refresh_report
@@ -77,12 +78,17 @@ class Builder:
             with self._isolated(request.name):
                 stale[request.name] = self._prepare(request)
         builds = {}
-        for request in requests:
-            if request.name in self._errors:
-                continue
-            with self._isolated(request.name):
-                inputs = stale[request.name]
-                builds[request.name] = self._publish(request, self._train(request, inputs) if inputs else None)
+        with FirstFiles(self._layout) as first_files:
+            if any(stale.values()):
+                first_files.start()
+            for request in requests:
+                if request.name in self._errors:
+                    continue
+                with self._isolated(request.name):
+                    inputs = stale[request.name]
+                    new = self._train(request, inputs) if inputs else None
+                    first_files.collect()
+                    builds[request.name] = self._publish(request, new)
         for name, error in self._errors.items():
             builds[name] = ProductBuild(name, "failed", error=str(error) or repr(error))
         return [builds[request.name] for request in requests]

@@ -46,16 +46,19 @@ def _templates() -> jinja2.Environment:
 def _bundle() -> str:
     import vl_convert
 
-    bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]  # its stub asks for an optional argument
-    return bundle.replace("</script", "<\\/script")
+    return vl_convert.javascript_bundle()  # type: ignore[call-arg]  # its stub asks for an optional argument
+
+
+def chart_library_path(layout: Layout) -> Path:
+    return layout.cache / f"vega-{version('vl-convert-python')}.js"
 
 
 def chart_library(layout: Layout) -> str:
     """Vega and Vega-Lite as one script. Bundling takes seconds, so the workspace keeps the result."""
-    path = layout.cache / f"vega-{version('vl-convert-python')}.js"
+    path = chart_library_path(layout)
     if not path.is_file():
         write_text(path, _bundle())
-    return path.read_text(encoding="utf-8")
+    return path.read_text(encoding="utf-8").replace("</script", "<\\/script")
 
 
 def write_page(layout: Layout, path: Path, template: str, **values: Any) -> Path:

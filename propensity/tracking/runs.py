@@ -28,7 +28,7 @@ class Receipt(StoredRecord):
 
 def track(layout: Layout, name: str, built: int | None = None) -> list[str]:
     """Make sure that MLflow has the version just built, the newest and the champion, and the alias. Returns any warning."""
-    if not _is_on(layout):
+    if not is_on(layout):
         return []
     from propensity.tracking.recording import record_versions
     from propensity.tracking.registered import claim_name, usual_name
@@ -70,7 +70,7 @@ def track(layout: Layout, name: str, built: int | None = None) -> list[str]:
 
 def is_behind(layout: Layout, name: str) -> bool:
     """Whether MLflow may lack the product's champion or its newest version."""
-    if not _is_on(layout):
+    if not is_on(layout):
         return False
     destination = Destination.of(layout)
     receipt = _read_receipt(layout, name)
@@ -97,7 +97,7 @@ def finish_interrupted(root: Path) -> list[str]:
     return notes
 
 
-def _is_on(layout: Layout) -> bool:
+def is_on(layout: Layout) -> bool:
     return os.environ.get("PROPENSITY_TRACKING", "").lower() != "off" and layout.company.tracking
 
 

@@ -63,6 +63,10 @@ class Destination:
         return self.root / DATABASE
 
     @property
+    def lock_file(self) -> Path:
+        return self.root / ".mlflow.lock"
+
+    @property
     def artifacts(self) -> Path:
         return self.root / ARTIFACTS
 
@@ -94,7 +98,7 @@ def connected(destination: Destination, notes: list[str]) -> Iterator[tuple[Any,
 
     name = destination.names.experiment
     # Processes that create one SQLite database at the same time can break it.
-    with FileLock(destination.root / ".mlflow.lock"), _unless_set(NO_OPEN_FILES):
+    with FileLock(destination.lock_file), _unless_set(NO_OPEN_FILES):
         if destination.is_local:
             _follow_move(_open_local(destination, notes), destination)
         with _unless_set(FIRST_CALL):

@@ -24,7 +24,6 @@ from propensity.model.record import BlendMember, CalibrationChoice, Findings, Sp
 from propensity.specs.errors import InputError
 from propensity.specs.product import Product
 from propensity.tables import codes
-from propensity.tables.threads import cores
 from propensity.training.ablation import ablate
 from propensity.training.calibrate import ScoredRows, carried_over, choose_method, fit_calibration
 from propensity.training.calibrators import Method, methods_to_try
@@ -50,59 +49,23 @@ FEWEST_TO_TRAIN = 20
 # With fewer responders than this, choosing among many features flatters the out-of-fold scores.
 THIN = 1_000
 # With more than this, three folds are as good as five.
-PLENTY = 5_000
+PLENTY = 2_000
 
 Stage = Callable[[str], None]
 
 
-def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_reported: bool = True) -> TrainedModel:
-    """Unless `is_reported`, the model is the same, but the findings lack what only a report shows."""
-    if dataset.borrowing:
-        stage("borrowing from the catalogue")
-        return stand_in(dataset, product)
-    sample = dataset.sample
-    channel = dataset.channel
-    methods = methods_to_try(product.calibration, workspace, dataset.where)
-    in_train = sample.splits == TRAIN
-    train_sample = sample.take(in_train)
-    responders = _check_enough(train_sample, dataset.where)
-
-    stage("looking for leaks")
-    stability = check_stability(dataset, product.selection.keep, is_reported)
-    all_rows = fit_encoding(dataset, sample.folds(5), stability.trends)
-    suspects = check_leaks(dataset, all_rows, product)
-    dropped = stability.dropped | unusable(all_rows, channel) | (twins(dataset) if product.is_any_purchase else {})
-    training = dataset.part(in_train, without=dropped)
-    outside_train = dataset.part(~in_train, without=dropped)
-    folds = train_sample.folds(3 if responders > PLENTY else 5)
-    candidates = fit_encoding(training, folds, stability.trends) if training.kinds else None
-    if candidates is None or (candidates.bins == candidates.bins[:, :1]).all():
-        raise InputError(
-            f"{dataset.where}: no column is left to learn from: each is empty, constant, an id or excluded. "
-            "Add what was known about each customer before the contact."
-        )
-
-    stage("selecting features")
-    selected = select_features(candidates, train_sample, channel, product.selection.top, product.seed)
-    chosen = candidates.only(selected.kept)
-    final = all_rows.only(selected.kept)
-
-    stage("training the blend")
-    from propensity.training.blend import fit_blend  # seconds to import, so not before the input is known to be good
-
-    with threadpool_limits(cores()):
-        in_folds = chosen
-        visible = None
-        if responders < THIN and selected.dropped:
-            in_folds, visible = screen(candidates, train_sample.labels, folds, channel, selected.kept)
-        blend = fit_blend(in_folds.bins, train_sample.labels, folds, product.seed, visible)
-        measured = blend.of_folds() if in_folds is chosen else blend.refit(chosen.bins, train_sample.labels)
-        learnt_from_others = [name for name in dataset.kinds if is_reported and is_from_other_products(name)]
-        affinity = ablate(learnt_from_others, chosen, train_sample, folds, outside_train)
-        lifts = [name for name in learnt_from_others if name in (LIFT, LIKE_LIFT)]
-        catalogue = ablate(lifts, chosen, train_sample, folds, outside_train)
-        stage("refitting on all rows")
-        shipped = blend.refit(final.bins, sample.labels)
+    in_folds = chosen
+    visible = None
+    if responders < THIN and selected.dropped:
+        in_folds, visible = screen(candidates, train_sample.labels, folds, channel, selected.kept)
+    blend = fit_blend(in_folds.bins, train_sample.labels, folds, product.seed, visible)
+    measured = blend.of_folds() if in_folds is chosen else blend.refit(chosen.bins, train_sample.labels)
+    learnt_from_others = [name for name in dataset.kinds if is_reported and is_from_other_products(name)]
+    affinity = ablate(learnt_from_others, chosen, train_sample, folds, outside_train)
+    lifts = [name for name in learnt_from_others if name in (LIFT, LIKE_LIFT)]
+    catalogue = ablate(lifts, chosen, train_sample, folds, outside_train)
+    stage("refitting on all rows")
+    shipped = blend.refit(final.bins, sample.labels)
 
     stage("calibrating")
     # Every row now gets a score from a model that never trained on it.
