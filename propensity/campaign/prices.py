@@ -98,6 +98,7 @@ class Pricing:
         problem = partitioned.sample
         range_count = np.clip(RANGES_PER_LIMIT * len(problem.limits), FEWEST_RANGES, MOST_RANGES)
         self._ranges = _cut(0, partitioned.customers, range_count)
+        self._most_plans = PLANS_PER_RANGE * max(range_count, len(problem.limits))
         self._sample = PartitionedProblem.of(problem, len(problem.slots))
         self._sample_ranges = _cut(0, len(problem.slots), range_count)
         self._is_minimum = np.array([limit.is_minimum for limit in problem.limits])
@@ -199,7 +200,7 @@ class Pricing:
             suggested, scattered = self._try(mix.prices, (best.prices + shifts).clip(0))
             best = min(best, Trial(mix.prices, suggested), key=lambda trial: trial.proves(bounds))
             regrets = np.where(mix.weights > 0, -1, plans.regrets(mix.prices)[0])
-            kept = plans.take(np.argsort(regrets, kind="stable")[: PLANS_PER_RANGE * len(self._ranges)])
+            kept = plans.take(np.argsort(regrets, kind="stable")[: self._most_plans])
             plans = Plans.join([kept, suggested, scattered]).distinct()
         # A plan in which nobody uses anything that has a maximum leaves some mix within them all.
         least_uses = [np.abs(use[use != 0]).min(initial=1) for use in self._partitioned.sample.uses]

@@ -135,6 +135,14 @@ def test_a_channel_that_is_switched_off_is_priced_at_its_best_contact(parts):
     assert allocate(problem, parts).prices[0] == pytest.approx(best_gain, rel=0.05)
 
 
+def test_fewer_customers_than_limits_settle_in_a_few_rounds(monkeypatch):
+    passes = spy(monkeypatch, PartitionedProblem, "visit", lambda *_: None)
+    problem = with_volumes(1, 12)
+    problem.gains[:] = 0.05
+    assert allocate(problem).bound == pytest.approx(0, abs=1e-6)
+    assert len(passes) < 200
+
+
 def test_a_minimum_is_met_where_other_offers_bring_in_much_spend():
     problem = random_problem(0, 500, binding=True)
     problem.gains[:, 1:] *= 1e5
