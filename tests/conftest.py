@@ -6,9 +6,11 @@ os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 os.environ["PROPENSITY_TRACKING"] = "off"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
+import pickle
 import shutil
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from propensity import Workspace
@@ -48,17 +50,29 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=quiet)
 
 
-@pytest.fixture(scope="session")
-def telecom_once(tmp_path_factory):
+def build_telecom(folder):
     from propensity.demo.company import write_company
     from propensity.demo.world import World
 
-    workspace = Workspace(tmp_path_factory.mktemp("telecom"))
+    workspace = Workspace(folder)
     history = write_company(workspace.path, World(8_000))
     for name in ("phone_insurance", "books", "parking"):
         (workspace.path / "products" / f"{name}.yaml").unlink()
     assert not workspace.build().failed
-    return workspace, history
+    return history
+
+
+@pytest.fixture(scope="session")
+def telecom_once(tmp_path_factory):
+    """It is slow to build, so the first test process that needs it builds it for both."""
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared-telecom"
+    history = shared.with_suffix(".pickle")
+    with FileLock(shared.with_suffix(".lock")):
+        if not history.exists():
+            shared.mkdir(exist_ok=True)
+            history.write_bytes(pickle.dumps(build_telecom(shared)))
+    return Workspace(shutil.copytree(shared, base / "telecom")), pickle.loads(history.read_bytes())
 
 
 @pytest.fixture

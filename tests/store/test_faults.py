@@ -35,8 +35,10 @@ def test_a_killed_build_leaves_the_old_champion_or_the_new(tmp_path):
     old, first = scores_of(workspace, fresh), relative(workspace.path / "models" / "offer" / "v1")
     edit_product(workspace, exclude=["income"])
     outcomes = set()
-    for copy in killed_copies(workspace, 16, "build"):
-        new, found = scores_of(Workspace(tmp_path / "whole"), fresh), scores_of(copy, fresh)
+    copies = killed_copies(workspace, 16, "build")
+    new = scores_of(Workspace(tmp_path / "whole"), fresh)
+    for copy in copies:
+        found = scores_of(copy, fresh)
         assert found.equals(old) or found.equals(new)
         outcomes.add(found.equals(new))
         assert relative(copy.path / "models" / "offer" / "v1") == first
