@@ -54,6 +54,43 @@ PLENTY = 2_000
 Stage = Callable[[str], None]
 
 
+# The work is spread over the cores by fold. BLAS's own threads would only spin beside them.
+@threadpool_limits.wrap(limits=1)  # type: ignore[untyped-decorator]
+def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_reported: bool = True) -> TrainedModel:
+    """Unless `is_reported`, the model is the same, but the findings lack what only a report shows."""
+    if dataset.borrowing:
+        stage("borrowing from the catalogue")
+        return stand_in(dataset, product)
+    sample = dataset.sample
+    channel = dataset.channel
+    methods = methods_to_try(product.calibration, workspace, dataset.where)
+    in_train = sample.splits == TRAIN
+    train_sample = sample.take(in_train)
+    responders = _check_enough(train_sample, dataset.where)
+
+    stage("looking for leaks")
+    stability = check_stability(dataset, product.selection.keep, is_reported)
+    all_rows = fit_encoding(dataset, sample.folds(5), stability.trends)
+    suspects = check_leaks(dataset, all_rows, product)
+    dropped = stability.dropped | unusable(all_rows, channel) | (twins(dataset) if product.is_any_purchase else {})
+    training = dataset.part(in_train, without=dropped)
+    outside_train = dataset.part(~in_train, without=dropped)
+    folds = train_sample.folds(3 if responders > PLENTY else 5)
+    candidates = fit_encoding(training, folds, stability.trends) if training.kinds else None
+    if candidates is None or (candidates.bins == candidates.bins[:, :1]).all():
+        raise InputError(
+            f"{dataset.where}: no column is left to learn from: each is empty, constant, an id or excluded. "
+            "Add what was known about each customer before the contact."
+        )
+
+    stage("selecting features")
+    selected = select_features(candidates, train_sample, channel, product.selection.top, product.seed)
+    chosen = candidates.only(selected.kept)
+    final = all_rows.only(selected.kept)
+
+    stage("training the blend")
+    from propensity.training.blend import fit_blend  # seconds to import, so not before the input is known to be good
+
     in_folds = chosen
     visible = None
     if responders < THIN and selected.dropped:
