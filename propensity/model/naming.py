@@ -138,9 +138,9 @@ def _history(title: str | None, measure: str, half_life: str | None) -> Wording:
         return Wording.named(f"Share of visits that include {title}")
     no_habit = f"Has not bought {what} twice"
     if measure == "usual_gap":
-        return Wording(f"Usual days between {purchases}", f"Buys {what} every ", "", "days", no_habit, "none")
+        return Wording(f"Usual days between {purchases}", f"Buys {what} every ", "", "days", no_habit)
     name = f"Time since last buying {what}, in usual gaps"
-    return Wording(name, f"Last bought {what} ", " usual gaps ago", when_empty=no_habit, empty_means="none")
+    return Wording(name, f"Last bought {what} ", " usual gaps ago", when_empty=no_habit)
 
 
 def _recency(name: str, before: str, never: str) -> Wording:
