@@ -17,7 +17,7 @@ from propensity.training import lama
 from propensity.training.members import LINEAR, Member, choose_members
 
 # A member below this weight would cost scoring time and change next to nothing.
-LEAST_WEIGHT = 0.1
+LEAST_WEIGHT = 0.15
 
 
 class LogOddsBlender(lama.WeightedBlender):

@@ -161,6 +161,9 @@ def choose_members(responders: int, seed: int) -> dict[str, Member]:
     if responders < MOST_FOR_SMALL_TREES:
         add("LightGBM, small trees", lightgbm_booster, lightgbm_settings(6, 1.5 * rate, l2=20, seed=seed), 0.6)
     if responders >= 500:
-        settings = lightgbm_settings(24, by_size(0.05, 0.15, 0.25), l2=by_size(10, 50, 50), seed=seed)
+        # Each few leaves cost as much to score as a whole CatBoost tree, and the head start leaves them less to find.
+        settings = lightgbm_settings(
+            round(by_size(24, 12, 12)), by_size(0.05, 0.18, 0.25), l2=by_size(10, 50, 50), seed=seed
+        )
         add("LightGBM, large trees", lightgbm_booster, settings, by_size(0, 0.7, 0.7))
     return members

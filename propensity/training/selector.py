@@ -24,6 +24,8 @@ FEWEST_OTHERS = 4_000
 SHUFFLES = 3
 # Up to this many features, one is dropped only if it does harm or nothing: pruning a short list gains no time.
 ROOM_FOR_DOUBT = 25
+# With more responders the blend can use weaker features, and useless ones mislead it less.
+RESPONDERS_FOR_ONE_MORE = 3_000
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ def unusable(encoded: Encoded, channel: str | None) -> dict[str, str]:
 
 
 def select_features(encoded: Encoded, sample: Sample, channel: str | None, top: int | None, seed: int) -> Selected:
+    room = ROOM_FOR_DOUBT + min(sample.labels.sum(), (~sample.labels).sum()) // RESPONDERS_FOR_ONE_MORE
     rows = balanced_rows(sample.labels, MOST_RESPONDERS)
     encoded = Encoded(encoded.features, encoded.bins.take(rows, axis=1))
     sample = sample.take(rows)
@@ -66,12 +69,12 @@ def select_features(encoded: Encoded, sample: Sample, channel: str | None, top: 
         kept = ranked[:top]
         reasons = dict.fromkeys(ranked[top:], f"not among the top {top} by permutation importance")
     else:
-        kept = [name for name in ranked if certainty[name] > 1.5] or ranked[:1]
-        known = [*kept, channel] if channel in span_of and channel else kept
-        kept += overlooked(encoded, labels, known)
         thin = labels.sum() < ENOUGH_HELD_OUT
+        kept = [name for name in ranked if certainty[name] > (1.5 if thin else 2)] or ranked[:1]
+        known = [*kept, channel] if channel else kept
+        kept += overlooked(encoded, labels, known)
         doubtful = [name for name in ranked if name not in kept and certainty[name] > (-2 if thin else 0)]
-        kept += doubtful[: max(ROOM_FOR_DOUBT - len(kept), len(kept) // 4)]
+        kept += doubtful[: max(room - len(kept), len(kept) // 4 if thin else 0)]
         reasons = {name: "its permutation importance is not clearly above zero" for name in ranked if name not in kept}
     return Selected([name for name in span_of if name in kept or name == channel], importance, reasons)
 
