@@ -11,7 +11,7 @@
 
 Our times are whole processes, with imports, reading, the report and MLflow. The stock recipe's leave out imports and
 reading, and it takes several minutes for each table. Quality is judged on 500,000 fresh rows whose true probabilities
-are known. `score` is timed on ten copies of those, Parquet to Parquet, which need up to 3 GB of disk.
+are known. `score` is timed on ten copies of those without their outcomes, Parquet to Parquet: up to 3 GB of disk.
 """
 
 import argparse
@@ -54,7 +54,7 @@ class Table:
 
 TABLES = {
     "0.5%": Table.of(Shape(600_000, 80, 0.005)),
-    "5%": Table(400_000, partial(wide_table.make, world=3, width=120, intercept=-4.0), "channel"),
+    "5%": Table(400_000, partial(wide_table.make, world=3, width=120, intercept=-3.3), "channel"),
     "25%": Table.of(Shape(200_000, 60, 0.25)),
     "wide": Table(500_000, wide_table.make, "channel"),
 }
@@ -97,13 +97,13 @@ class Trial:
             groups |= dict(list(scores.groupby(self._channel)))
         return {
             "roc_auc": roc_auc_score(self._responded, scores.probability),
-            "true recall": scores.truth[scores.selected].sum() / scores.truth.sum(),
-            "share contacted": scores.selected.mean(),
+            "true recall": scores.truth[scores.inside_cutoff].sum() / scores.truth.sum(),
+            "share contacted": scores.inside_cutoff.mean(),
             "probability / truth": {name: rows.probability.mean() / rows.truth.mean() for name, rows in groups.items()},
         }
 
     def copies_of_fresh(self, name: str, without: tuple[str, ...] = ()) -> Path:
-        rows = pq.read_table(self.fresh).drop_columns(list(without)).replace_schema_metadata()
+        rows = pq.read_table(self.fresh).drop_columns(["y", *without]).replace_schema_metadata()
         with pq.ParquetWriter(self.folder / name, rows.schema) as writer:
             for _ in range(SCORED_COPIES):
                 writer.write_table(rows)

@@ -17,10 +17,9 @@ from propensity.reporting.pages import chart_library_path
 from propensity.store.layout import Layout
 from propensity.tables.atomic import atomic_file
 from propensity.tables.threads import cores
+from propensity.tracking import first_files_script
 from propensity.tracking.runs import is_on
 from propensity.tracking.store import Destination
-
-SCRIPT = Path(__file__).with_name("first_files_script.py")
 
 
 class FirstFiles(ExitStack):
@@ -43,7 +42,7 @@ class FirstFiles(ExitStack):
         with suppress(OSError):
             folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
             self._drafts = {path: folder / path.name for path in missing}
-            command: list[str | Path] = [sys.executable, "-P", SCRIPT, *self._drafts.values()]
+            command: list[str | Path] = [sys.executable, "-P", first_files_script.__file__, *self._drafts.values()]
             silent = subprocess.DEVNULL
             self._process = self.enter_context(subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent))
             self.callback(self._process.kill)

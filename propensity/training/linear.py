@@ -74,9 +74,9 @@ def _terms(counts: Floats) -> Floats:
     is_known = np.arange(256) > 0
     shares = _shares_of_known(counts)
     normal = normal_scores(counts)[:, None]
-    shapes = normal * counts[:, 2:].any(axis=1)[:, None, None]
+    shapes = normal * counts[:, None, 2:].any(axis=2, keepdims=True)
     if shares.any(axis=1).sum() <= MOST_COLUMNS_WITH_BENDS:
-        bends = BEND_SCALE * np.abs(normal - BENDS[:, None]) * counts[:, 5:].any(axis=1)[:, None, None]
+        bends = BEND_SCALE * np.abs(normal - BENDS[:, None]) * counts[:, None, 5:].any(axis=2, keepdims=True)
         shapes = np.concatenate([shapes, bends], axis=1)
     shapes = np.where(is_known, shapes - shapes @ shares[:, :, None], 0)
     unknown = ~is_known - counts[:, :1] / counts.sum(axis=1, keepdims=True)

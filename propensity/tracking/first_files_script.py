@@ -1,4 +1,4 @@
-"""Makes the files that `first_files.py` asks for. It is run by its path, so that it loads nothing else of ours."""
+"""Makes the files that `registry/first_files.py` asks for. Run by its path, it loads nothing else of ours."""
 
 import os
 import sys
