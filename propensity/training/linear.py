@@ -16,7 +16,7 @@ from propensity.model.ensemble import Ensemble
 from propensity.model.features import Bins
 
 BENDS = np.linspace(-1.5, 1.5, 7)  # in standard deviations
-BEND_SCALE = 0.5  # a smaller term is penalised more, so lines bend only on good evidence
+BEND_SCALE = 0.33  # a smaller term is penalised more, so lines bend only on good evidence
 MOST_COLUMNS_WITH_BENDS = 120
 MOST_STEPS = 100
 # The fit ends when no coefficient is further than about this many standard errors from its best value.

@@ -30,6 +30,8 @@ ROWS_FOR_IMPORTANCE = 5_000
 LINEAR = "Linear"
 # With more responders, small trees find nothing that the larger ones miss.
 MOST_FOR_SMALL_TREES = 5_000
+# Fewer non-responders than this would save next to no time, and with few responders every row counts.
+FEWEST_OTHERS = 12_000
 
 
 @dataclass(frozen=True)
@@ -149,9 +151,10 @@ def choose_members(responders: int, seed: int) -> dict[str, Member]:
 
     linear = LinearMember([1000, 100, 10] if responders < 2_000 else [30])
     members: dict[str, Member] = {LINEAR: linear}
+    others_per_responder = max(by_size(4, 2, 1.5), FEWEST_OTHERS / responders)
 
     def add(name: str, booster: Booster, settings: dict[str, Any], share: float) -> None:
-        start = HeadStart(share, others_per_responder=by_size(4, 2, 1.5), seed=(seed, len(members)))
+        start = HeadStart(share, others_per_responder, seed=(seed, len(members)))
         members[name] = TreesMember(booster, settings, linear, start)
 
     rate = by_size(0.07, 0.15, 0.25)

@@ -20,7 +20,7 @@ FOLDS = 4
 ENOUGH_HELD_OUT = 1_500
 MOST_RESPONDERS = 15_000
 OTHERS_PER_RESPONDER = 3
-FEWEST_OTHERS = 4_000
+FEWEST_OTHERS = 16_000  # with few responders, every row counts and costs little
 SHUFFLES = 3
 # Up to this many features, one is dropped only if it does harm or nothing: pruning a short list gains no time.
 ROOM_FOR_DOUBT = 25
@@ -91,8 +91,9 @@ def _shuffle_each(encoded: Encoded, sample: Sample, seed: int) -> tuple[Floats, 
     folds = sample.folds(FOLDS)
     responders = np.cumsum(np.bincount(folds, sample.labels, FOLDS))
     count = min(int(np.searchsorted(responders, ENOUGH_HELD_OUT)) + 1, FOLDS)
-    settings = catboost_settings(depth=4, rate=0.25 if responders[-1] > 2_000 else 0.15, l2=20, seed=seed)
-    settings |= {"num_trees": 150, "rsm": min(max(40 / len(encoded.bins), 0.15), 1)}
+    rate, trees = (0.25, 150) if responders[-1] > 2_000 else (0.1, 300)
+    settings = catboost_settings(depth=4, rate=rate, l2=20, seed=seed)
+    settings |= {"num_trees": trees, "rsm": min(max(40 / len(encoded.bins), 0.15), 1)}
     rows = Rows(encoded.bins, sample.labels)
 
     def rises(fold: int) -> list[tuple[float, float]]:
