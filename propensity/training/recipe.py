@@ -55,7 +55,7 @@ Stage = Callable[[str], None]
 
 
 # The work is spread over the cores by fold. BLAS's own threads would only spin beside them.
-@threadpool_limits.wrap(limits=1)  # type: ignore[untyped-decorator]
+@threadpool_limits.wrap(limits=1)
 def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_reported: bool = True) -> TrainedModel:
     """Unless `is_reported`, the model is the same, but the findings lack what only a report shows."""
     if dataset.borrowing:
