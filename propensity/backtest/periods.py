@@ -10,6 +10,8 @@ from propensity.warehouse.logs import day_date
 
 # With fewer sales, or fewer rows without one, a period says nothing, and it runs on into the next.
 FEWEST_SALES = 10
+# Unless the next has this many times its sales. That is a launch, and is judged from its own first day.
+LAUNCH_FACTOR = 4
 # Days further apart than this belong to different waves.
 LONGEST_PAUSE = 7
 # An ordered table's periods end where it has grown by a tenth, counted from this many rows.
@@ -31,13 +33,20 @@ def dated_periods(days: Sequence[int], sales: Sequence[int], rows: Sequence[int]
     `days` ascend. `next_day` is the earliest on which a further row could come: a period that it may join is left out.
     """
     periods = []
-    start = 0
+    start = wave = 0
     for at, (day, following) in enumerate(zip(days, [*days[1:], next_day], strict=False)):
-        is_break = following - day > LONGEST_PAUSE or day_date(following).month != day_date(day).month
+        if following - day <= LONGEST_PAUSE and day_date(following).month == day_date(day).month:
+            continue
+        before, in_wave = sum(sales[start:wave]), sum(sales[wave : at + 1])
+        if start < wave and in_wave >= LAUNCH_FACTOR * max(before, FEWEST_SALES / 2):
+            if not periods:
+                periods.append(Period(days[start], days[wave - 1]))  # the first is only ever learnt from
+            start = wave
         sold = sum(sales[start : at + 1])
-        if is_break and min(sold, sum(rows[start : at + 1]) - sold) >= FEWEST_SALES:
+        if min(sold, sum(rows[start : at + 1]) - sold) >= FEWEST_SALES:
             periods.append(Period(days[start], day))
             start = at + 1
+        wave = at + 1
     return periods
 
 

@@ -1,5 +1,6 @@
 """A product with too few responders for a model of its own borrows from the catalogue, or is refused with the reason."""
 
+from propensity.affinity.features.fits import FEWEST_ITEMS
 from propensity.audience.sales import COMMON_REPEATS
 from propensity.dataset.labelled import Labelled
 from propensity.dataset.sample import Borrowing
@@ -26,27 +27,33 @@ def borrowing_for(warehouse: Warehouse, labelled: Labelled) -> Borrowing | None:
     _check_like(warehouse, labelled)
     responders = warehouse.engine.count(f"(SELECT DISTINCT customer FROM {rows.relation} WHERE label) AS c")
     wrong_code = _wrong_code(warehouse, labelled)
-    if responders < FEWEST_RESPONDERS and _may_borrow(labelled) and (product.like or not wrong_code):
+    if responders < FEWEST_RESPONDERS and _may_borrow(warehouse, labelled) and (product.like or not wrong_code):
         return _borrow(warehouse, labelled, responders)
     if min(rows.responders, rows.others) < FEWEST_RESPONDERS:
         raise _too_few(warehouse, labelled, wrong_code)
     return None
 
 
-def _may_borrow(labelled: Labelled) -> bool:
+def _may_borrow(warehouse: Warehouse, labelled: Labelled) -> bool:
     """The catalogue knows who buys, and neither who lapses nor whom a contact moves."""
     product = labelled.product
-    return LIFT in labelled.features and product.goal == "buy" and product.objective == "response"
+    if (
+        not product.purchases
+        or LIFT not in labelled.features
+        or (product.goal, product.objective) != ("buy", "response")
+    ):
+        return False
+    return len(warehouse.log(product.purchases).spellings("product")) >= FEWEST_ITEMS
 
 
 def _check_like(warehouse: Warehouse, labelled: Labelled) -> None:
     product, where = labelled.product, warehouse.layout.where(labelled.name)
     if not product.like:
         return
-    if not _may_borrow(labelled):
+    if not _may_borrow(warehouse, labelled):
         raise InputError(
             f"{where}: `like:` borrows from the catalogue model, which this product does without. It needs "
-            "`purchases.product`, the default `goal:` and `objective:`, and an `affinity:` other than none."
+            f"a purchase log of {FEWEST_ITEMS} products or more, the default `goal:` and `objective:`, and an `affinity:` other than none."
         )
     assert product.purchases is not None
     sold = warehouse.log(product.purchases).spellings("product")
@@ -60,18 +67,19 @@ def _wrong_code(warehouse: Warehouse, labelled: Labelled) -> str | None:
     """Advice, if a log never names the product."""
     product = labelled.product
     keys = product_keys(labelled.name, product)
-    for role, otherwise in (
-        ("purchases", "; or, if it is new, name products that it is like, with `like:`" * _may_borrow(labelled)),
-        ("contacts", ", or `contacts: none` if it was never promoted"),
-    ):
+    if labelled.rows.responders or not keys:
+        return None
+    for role in ("purchases", "contacts"):
         spec = getattr(product, role)
-        if spec and spec.product and keys and not labelled.rows.responders:
-            spellings = warehouse.log(spec).spellings("product")
-            if not spellings.keys() & set(keys):
-                return (
-                    f"{role}.product never has the code {listing(product.codes or [labelled.name])} "
-                    f"(found: {listing(text for text, _ in spellings.values())}). Set `codes:`{otherwise}."
-                )
+        spellings = warehouse.log(spec).spellings("product") if spec and spec.product else None
+        if spellings is not None and not spellings.keys() & set(keys):
+            otherwise = ", or `contacts: none` if it was never promoted" if role == "contacts" else ""
+            if _may_borrow(warehouse, labelled):
+                otherwise += ". If it is new, name products that it resembles under `like:`"
+            return (
+                f"{role}.product never has the code {listing(product.codes or [labelled.name])} "
+                f"(found: {listing(text for text, _ in spellings.values())}). Set `codes:`{otherwise}."
+            )
     return None
 
 

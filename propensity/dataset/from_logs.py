@@ -298,7 +298,7 @@ class LogDatasets:
         }
         watched_days = rows["day"].to_numpy()
         in_past = watched_days <= labelled.days[-1]
-        notes = [*self._warehouse.sources.notes, *split_notes(labelled.rows, True)]
+        notes = [*self._warehouse.sources.notes, *split_notes(labelled.rows, dated=not drawn.borrowing)]
         if labelled.since:
             notes.append(
                 f"It learnt only from contacts since {day_date(labelled.since)}, because who buys had changed."

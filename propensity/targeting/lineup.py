@@ -107,6 +107,8 @@ def lineup_for(
             cut_model = load_cut_model(layout, name, product, None if source.table else source.day)
             if cut_model.version != Versions(layout, name).champion():
                 notes.append(f"{name}: scored by version {cut_model.version}, as the champion knows what came later.")
+            if cut_model.model.is_borrowed:
+                notes.append(f"{name}: its scores are borrowed from other products, so treat its offers as a trial.")
         offerings.append(Offering.of(name, product, layout.company, cut_model, asked=cutoff is not None))
     if not offerings:
         raise InputError("No product is left. " + " ".join(obstacles))

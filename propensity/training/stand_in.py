@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from propensity.dataset.sample import Borrowing, Dataset
+from propensity.dataset.splits import FEWEST_RESPONDERS
 from propensity.evaluation.cutoffs import CutoffCurve, depths_for_sales, quantiles
 from propensity.evaluation.levels import Z_90, Movement, odds_shift
 from propensity.evaluation.ranking import Floats, Ranking, expit, logit
@@ -43,6 +44,11 @@ def stand_in(dataset: Dataset, product: Product) -> TrainedModel:
     if customers is None:
         raise InputError(
             f"{dataset.where}: nobody could be offered it now. Check `eligible:` and `repeat_after_days:`."
+        )
+    if np.isnan(floats(customers.features[LIFT])).all():
+        raise InputError(
+            f"{dataset.where}: only {borrowing.responders} customers responded, and a model needs {FEWEST_RESPONDERS}. The "
+            "purchase log is too short to borrow from other products. Add more history."
         )
     slopes = _slopes(dataset, borrowing)
     features = [_binned(name, floats(customers.features[name])) for name in slopes]
@@ -103,7 +109,7 @@ def _slopes(dataset: Dataset, borrowing: Borrowing) -> dict[str, float]:
 def _binned(name: str, lifts: NDArray[np.float32]) -> Feature:
     """In even steps of the logarithm, so that the few who stand out are told apart."""
     known = lifts[np.isfinite(lifts)]
-    edges = np.geomspace(known.min() / 2, known.max() * 2, BINS - 1) if len(known) else np.empty(0)
+    edges = np.geomspace(known.min() / 2, known.max() * 2, BINS - 1)
     return Feature(name, "number", edges.tolist(), empty_share=1 - len(known) / len(lifts), value_range=[])
 
 
@@ -136,10 +142,16 @@ def _flat_spend(dataset: Dataset, borrowing: Borrowing, width: int) -> SpendMode
 
 def _findings(dataset: Dataset, borrowing: Borrowing, importance: dict[str, float], roc_auc: float | None) -> Findings:
     total = sum(importance.values()) or 1
+    notes = list(dataset.notes)
+    if borrowing.buyers >= 2 * FEWEST_RESPONDERS:
+        notes.append(
+            f"{borrowing.buyers:,} customers have bought it, but few inside a window that has closed. If that is a "
+            "surprise, see what became of the purchases, below, and check `response_days`."
+        )
     return Findings(
         splits={name: SplitSize(**size) for name, size in dataset.splits.items()},
         counts=dataset.counts,
-        notes=[],
+        notes=notes,
         coverage={},
         recall_is_verified=True,
         since=dataset.since,

@@ -124,14 +124,6 @@ def test_a_product_that_was_never_promoted_borrows_the_response_to_other_contact
     assert scored.expected_spend.to_numpy() == pytest.approx(40)
 
 
-def test_a_backtest_replays_the_borrowed_model_and_holds_it_to_no_promise(launched):
-    workspace, log = launched
-    sell(workspace, log, np.arange(1, 400, 4), months=[4, 5, 6, 6, 6, 6, 6, 6])
-    (period,) = workspace.backtest("offer", periods=1).products["offer"].periods
-    assert period.promised_recall is None
-    assert period.roc_auc > 0.8
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -144,3 +136,12 @@ def test_with_nothing_to_borrow_from_it_says_what_to_do(launched, changes, messa
     edit_product(launched[0], **changes)
     with pytest.raises(InputError, match=message):
         launched[0].build("offer")
+
+
+def test_a_backtest_judges_a_launch_from_its_own_first_month(launched):
+    workspace, log = launched
+    sell(workspace, log, np.arange(1, 400, 4), months=[6])
+    (period,) = workspace.backtest("offer", periods=1).products["offer"].periods
+    assert (period.date, period.last_date, period.sales) == ("2025-06-01", "2025-06-01", 100)
+    assert period.roc_auc > 0.8
+    assert period.promised_recall is None
