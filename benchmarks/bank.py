@@ -36,8 +36,8 @@ def main(published: Path, folder: Path) -> None:
             "build seconds": build.seconds,
             "roc_auc": roc_auc_score(bought, scores.probability),
             "ece": np.mean([abs(group.mean()) for group in errors]),
-            "buyers kept": scores.selected[bought].mean(),
-            "share contacted": scores.selected.mean(),
+            "buyers kept": scores.inside_cutoff[bought].mean(),
+            "share contacted": scores.inside_cutoff.mean(),
         }
     )
 

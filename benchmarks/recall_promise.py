@@ -38,7 +38,7 @@ def true_recall(seed: int, noise: int, folder: Path) -> tuple[float, float]:
     workspace = Workspace(folder)
     workspace.init(folder / "past.parquet", "y")
     workspace.build()
-    selected = pd.read_parquet(workspace.score(table=folder / "fresh.parquet").path).selected
+    selected = pd.read_parquet(workspace.score(table=folder / "fresh.parquet").path).inside_cutoff
     return truth[selected].sum() / truth.sum(), selected.mean()
 
 

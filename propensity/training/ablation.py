@@ -17,21 +17,24 @@ MOST_RESPONDERS = 5_000
 
 
 def ablate(
-    group: list[str], encoded: Encoded, training: Sample, folds: NDArray[np.int64], held_out: Dataset
-) -> Ablation:
+    groups: list[list[str]], encoded: Encoded, training: Sample, folds: NDArray[np.int64], held_out: Dataset
+) -> list[Ablation]:
     """The same quick model on both sides makes the comparison fair, but its figures are not the blend's."""
-    features = [feature.name for feature in encoded.features]
-    used = [name for name in group if name in features]
-    if not used:
-        return Ablation(offered=group, used=[], roc_auc={})
-    rest = [name for name in features if name not in used]
-    sides = [encoded, encoded.only(rest)] if rest else [encoded]
-    with_group, *without = side_by_side(lambda side: _quick_aucs(side, training, folds, held_out), sides)
-    if without:
-        aucs = {split: AblationAuc(with_group=auc, without=without[0][split]) for split, auc in with_group.items()}
-    else:
-        aucs = {split: AblationAuc(with_group=auc) for split, auc in with_group.items()}
-    return Ablation(offered=group, used=used, roc_auc=aucs)
+    features = tuple(feature.name for feature in encoded.features)
+    rests = [tuple(name for name in features if name not in group) for group in groups]
+    sides = [side for side in dict.fromkeys([features, *rests]) if side] if set(rests) != {features} else []
+    fitted = side_by_side(lambda side: _quick_aucs(encoded.only(side), training, folds, held_out), sides)
+    aucs = dict(zip(sides, fitted, strict=True))
+    ablations = []
+    for group, rest in zip(groups, rests, strict=True):
+        used = [name for name in group if name in features]
+        by_split = {}
+        for split, auc in aucs[features].items() if used else ():
+            by_split[split] = (
+                AblationAuc(with_group=auc, without=aucs[rest][split]) if rest else AblationAuc(with_group=auc)
+            )
+        ablations.append(Ablation(offered=group, used=used, roc_auc=by_split))
+    return ablations
 
 
 def _quick_aucs(encoded: Encoded, training: Sample, folds: NDArray[np.int64], held_out: Dataset) -> dict[str, float]:

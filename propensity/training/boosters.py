@@ -12,7 +12,6 @@ from propensity.evaluation.ranking import Floats, logit
 from propensity.model.ensemble import Ensemble
 from propensity.model.features import Bins
 from propensity.model.kernels import CONDITIONS
-from propensity.tables.threads import cores
 from propensity.training.trees import from_catboost, from_lightgbm
 
 MOST_TREES = 2_000
@@ -93,15 +92,6 @@ def catboost_booster(settings: dict[str, Any], train: Rows, stop_on: Rows | None
     )
     model.fit(pool(train), eval_set=stop_on and pool(stop_on))
     return Trees(from_catboost(model), model.tree_count_, np.nan_to_num(model.get_feature_importance(thread_count=1)))
-
-
-def fit_catboost(
-    settings: dict[str, Any],
-    bins: Bins,
-    labels: NDArray[np.bool_],
-    stop_on: tuple[Bins, NDArray[np.bool_]] | None = None,
-) -> Ensemble:
-    return catboost_booster(settings, Rows(bins, labels), stop_on and Rows(*stop_on), cores()).model
 
 
 def lightgbm_settings(leaves: int, rate: float, l2: float, seed: int) -> dict[str, Any]:

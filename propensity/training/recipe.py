@@ -98,9 +98,8 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_
     blend = fit_blend(in_folds.bins, train_sample.labels, folds, product.seed, visible)
     measured = blend.of_folds() if in_folds is chosen else blend.refit(chosen.bins, train_sample.labels)
     learnt_from_others = [name for name in dataset.kinds if is_reported and is_from_other_products(name)]
-    affinity = ablate(learnt_from_others, chosen, train_sample, folds, outside_train)
     lifts = [name for name in learnt_from_others if name in (LIFT, LIKE_LIFT)]
-    catalogue = ablate(lifts, chosen, train_sample, folds, outside_train)
+    affinity, catalogue = ablate([learnt_from_others, lifts], chosen, train_sample, folds, outside_train)
     stage("refitting on all rows")
     shipped = blend.refit(final.bins, sample.labels)
 
