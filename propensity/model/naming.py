@@ -65,9 +65,9 @@ class FeatureNames:
             method = _USUAL_METHODS.get(affinity["method"], affinity["method"])
             return Wording.named(f"Likeness to buyers of {self.title}, by {method}")
         if without_table == LIFT:
-            return _lift(f"Chance of buying {self.title}, by the whole catalogue", f"Odds of buying {self.title}: ")
+            return _lift(f"Catalogue score for {self.title}", f"Odds of buying {self.title}: ")
         if without_table == LIKE_LIFT:
-            return _lift(f"Chance of buying products like {self.title}", f"Odds of buying products like {self.title}: ")
+            return _lift("Catalogue score for its like products", f"Odds of buying products like {self.title}: ")
         if history := _HISTORY.fullmatch(column):
             return _history(self.title if history["scope"] == "product" else None, history["measure"], history["days"])
         if summary := _SUMMARY.fullmatch(column):
@@ -132,14 +132,13 @@ def _history(title: str | None, measure: str, half_life: str | None) -> Wording:
     if measure == "breadth":
         return Wording("Different products bought", "Has bought ", "", "products", is_whole=True)
     if measure == "faded":
-        pace = {"7": "the last weeks", "30": "the last months", "120": "the last year"}[str(half_life)]
-        return Wording.named(f"Recent {purchases}, weighted over {pace}")
+        return Wording.named(f"Recent {purchases}, fading over {half_life} days")
     if measure == "share_of_visits":
         return Wording.named(f"Share of visits that include {title}")
     no_habit = f"Has not bought {what} twice"
     if measure == "usual_gap":
         return Wording(f"Usual days between {purchases}", f"Buys {what} every ", "", "days", no_habit)
-    name = f"Time since last buying {what}, in usual gaps"
+    name = f"Usual gaps since buying {what}"
     return Wording(name, f"Last bought {what} ", " usual gaps ago", when_empty=no_habit)
 
 

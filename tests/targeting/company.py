@@ -54,9 +54,8 @@ def train(folder):
     product = {"margin": 1000, "affinity": "none", "repeat_after_days": 20, "cutoff": {"share": 1}}
     write_yaml(folder / "products" / "offer.yaml", product)
     workspace = Workspace(folder)
-    edit_product(
-        workspace, exclude=[name for name in dataset_of(workspace)[0] if "_contacts_" in name or "_purchases_" in name]
-    )
+    from_logs = ("all_", "product_", "history_")
+    edit_product(workspace, exclude=[name for name in dataset_of(workspace)[0] if name.startswith(from_logs)])
     workspace.build()
     return workspace
 

@@ -108,3 +108,7 @@ def test_scoring_gives_the_datasets_values_however_the_work_is_shared_out(tmp_pa
     from_rows = workspace.score(table=rows, date="2025-06-01").to_pandas().set_index("id").probability
     assert together.nunique() > 100
     assert together.to_dict() == alone.to_dict() == from_rows.to_dict()
+    # A file that lacks them gets them from the logs: as of the day that is asked for, or else of its own dates.
+    for table, day in ((rows[["id"]][::-1].astype(int), "2025-06-01"), (rows[["id", "date"]], None)):
+        from_ids = workspace.score(table=table, date=day).to_pandas().astype({"id": str}).set_index("id").probability
+        assert from_ids.to_dict() == together.to_dict()

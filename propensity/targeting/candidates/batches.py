@@ -1,6 +1,6 @@
 """The people to score, read in batches and typed as the model was trained."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, TypeVar
@@ -45,6 +45,7 @@ class BatchReader:
     as_of: date | None = None
     may_be_empty: bool = False
     reads_arms: bool = False  # the rows are an experiment's, each to be scored in the arm that it got
+    supplied: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)  # numbers that the table lacks, for every row
     _notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -53,6 +54,7 @@ class BatchReader:
         needed = list(
             {name: 0 for feature in model.features for name in feature.mix or [feature.name] if name != model.channel}
         )
+        needed = [name for name in needed if name not in self.supplied]
         absent = [name for name in needed if table.lookup(name) is None]
         if len(absent) > 1:
             raise InputError(
@@ -119,6 +121,7 @@ class BatchReader:
             for feature in self.model.features
             if not feature.mix and (column := self._columns.get(feature.name))
         }
+        features |= {name: values.slice(first, len(cells)).cast(pa.float32()) for name, values in self.supplied.items()}
         for feature in (feature for feature in self.model.features if feature.mix):
             flags = (
                 self.reader.convert("flag", self._columns[name], cells[self._columns[name]], first)

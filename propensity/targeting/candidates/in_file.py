@@ -31,6 +31,7 @@ from propensity.tables.threads import in_threads
 from propensity.tables.typed import TypedReader
 from propensity.targeting.candidates.base import Candidates, Part, RepeatedRows, Rows, T, distinct_channels
 from propensity.targeting.candidates.batches import Batch, BatchReader
+from propensity.targeting.candidates.log_features import missing_log_features
 from propensity.targeting.candidates.source import CandidateSource
 from propensity.targeting.lineup import Offering
 from propensity.targeting.scores import NO_ID, OWNS_IT, RESPONDED, PartScores, predict
@@ -240,7 +241,8 @@ def table_batches(
     product, model = offering.product, offering.scoring_model.model
     ids, date_column = id_and_date(warehouse, product)
     reader = open_reader(warehouse, as_in_training(warehouse, table, product), [*ids, *keep], model.date_orders)
-    return BatchReader(reader, model, ids, date_column, day)
+    from_logs = missing_log_features(warehouse, offering, reader, ids, day)
+    return BatchReader(reader, model, ids, date_column, day, supplied=from_logs)
 
 
 def id_and_date(warehouse: Warehouse, product: Product) -> tuple[list[str], str]:
