@@ -40,7 +40,7 @@ def by_day(lines):
 
 
 def features(train, test, tables):
-    model = getml.data.DataModel(getml.data.to_placeholder(rows=train)["rows"])
+    model = getml.data.DataModel(train.to_placeholder("rows"))
     model.add(getml.data.to_placeholder(**tables))
     for name in tables:
         for memory in (getml.data.time.days(30), None):
@@ -75,7 +75,7 @@ def main(path, day, window, repeat_after, out, *products):
         seconds["features seconds"] += made - started
         seconds["AutoGluon seconds"] += time.perf_counter() - made
     pd.concat(scores).to_parquet(out)
-    print(f"\n{json.dumps(seconds)}")
+    return seconds
 
 
 if __name__ == "__main__":
@@ -83,6 +83,7 @@ if __name__ == "__main__":
         getml.engine.launch(launch_browser=False, project_directory=projects)
         getml.engine.set_project("peer")
         try:
-            main(*sys.argv[1:])
+            seconds = main(*sys.argv[1:])
         finally:
             getml.engine.shutdown()
+    print(f"\n{json.dumps(seconds)}")
