@@ -17,7 +17,9 @@ from propensity.store.fitted import Arrays
 BEST_SELLERS = 500  # that speak for other products
 TAUGHT_PRODUCTS = 250  # the best sellers that the model learns from
 # A product with fewer buyers than this in a sample is looked at through all its buyers.
-FEW_BUYERS = 50
+FEW_BUYERS = 100
+# What so few buyers had in common is largely chance. With this many, half of it is replaced by what most buyers have.
+HALF_KNOWN = 40
 
 Items = NDArray[np.int32]
 
@@ -51,12 +53,14 @@ class Survey:
     def arrays(self, products: Sequence[Items], buyers_of: Callable[[Items], Cohort], scale: int) -> Arrays:
         """What `Market.of` takes. The log has `scale` times the sample's customers, and `buyers_of` looks among them all."""
         standings = self._of_best_sellers()
+        sizes = self._buyers[self._best_sellers[: len(standings)]]
+        usual = np.average([standing.taste_weights for standing in standings], axis=0, weights=sizes)
         are_few = [scale > 1 and len(self._sample.purchases_of(items).keys) < FEW_BUYERS for items in products]
         if any(are_few):
             buyers = buyers_of(np.concatenate([items for items, few in zip(products, are_few, strict=True) if few]))
             whole_log = buyers, self._matrices(buyers), scale
         for items, few in zip(products, are_few, strict=True):
-            standings.append(self._of_product(items, *(whole_log if few else (self._sample, self._owned, 1))))
+            standings.append(self._of_product(items, usual, *(whole_log if few else (self._sample, self._owned, 1))))
         _, _, pairs = self._sample.pairs
         first_buyers = [np.bincount(self._pair_places, FADING[pairs.first, life]) + 0.5 for life in (WEEK, SEASON)]
         by_item = {"popularity": np.log(self._buyers + 0.5), "trend": np.log(first_buyers[0] / first_buyers[1])}
@@ -79,7 +83,10 @@ class Survey:
             for item, of_item in zip(taught[:, None], np.concatenate(weights, axis=2), strict=True)
         ]
 
-    def _of_product(self, items: Items, cohort: Cohort, matrices: list[Any], scale: int) -> Standing:
+    def _of_product(
+        self, items: Items, usual: NDArray[Any], cohort: Cohort, matrices: list[Any], scale: int
+    ) -> Standing:
+        """`usual` are the taste weights of the average best seller."""
         series = cohort.purchases_of(items)
         own = np.flatnonzero(np.isin(self._items[self._best_sellers], items))
         weights = []
@@ -88,7 +95,9 @@ class Survey:
             weights.append(
                 tastes.weights(together[:, None], self._mean(values.sum(keepdims=True), scale), [own], scale)
             )
-        return self._standing(series, np.concatenate(weights, axis=2)[0], scale)
+        doubt = 1 / (1 + (len(series.keys) / HALF_KNOWN) ** 2)
+        shrunk = (1 - doubt) * np.concatenate(weights, axis=2)[0] + doubt * usual
+        return self._standing(series, shrunk.astype(np.float32), scale)
 
     def _mean(self, totals: NDArray[Any], scale: int) -> NDArray[Any]:
         """For one customer. A few buyers are added, so that a product with hardly any does not seem well understood."""
