@@ -234,7 +234,11 @@ def test_from_logs_to_a_send_a_recheck_and_a_readout(unruled):
     loop_from_logs(unruled, "spark")
 
 
-@pytest.mark.parametrize(("command", "kind"), contract.WAYS)
+# Each command and each kind of candidates twice. DuckDB runs all nine pairs.
+SKIPPED_WAYS = [("score", "scores"), ("list", "date"), ("campaign", "file")]
+
+
+@pytest.mark.parametrize(("command", "kind"), [way for way in contract.WAYS if way not in SKIPPED_WAYS])
 def test_every_rule_holds(planted, monkeypatch, command, kind):
     monkeypatch.setattr(partitions, "PART_CUSTOMERS", 900)
     edit_yaml(planted.workspace.path / "propensity.yaml", engine="spark")
