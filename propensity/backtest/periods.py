@@ -32,7 +32,7 @@ def dated_periods(days: Sequence[int], sales: Sequence[int], rows: Sequence[int]
 
     `days` ascend. `next_day` is the earliest on which a further row could come: a period that it may join is left out.
     """
-    periods = []
+    periods: list[Period] = []
     start = wave = 0
     for at, (day, following) in enumerate(zip(days, [*days[1:], next_day], strict=False)):
         if following - day <= LONGEST_PAUSE and day_date(following).month == day_date(day).month:

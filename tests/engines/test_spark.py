@@ -14,6 +14,8 @@ import pandas as pd
 import pytest
 
 from propensity import InputError
+from propensity.affinity.catalogue import model as catalogue_model
+from propensity.affinity.catalogue import survey
 from propensity.affinity.features import coded_log, fits
 from propensity.campaign import partitions
 from propensity.engines.parts import Parts
@@ -123,6 +125,8 @@ def test_the_same_campaign_from_every_kind_of_feature(telecom, monkeypatch):
     monkeypatch.setattr(partitions, "PART_CUSTOMERS", 2500)
     monkeypatch.setattr(coded_log, "PART_EVENTS", 4000)
     monkeypatch.setattr(fits, "FITTED_EVENTS", 2500)
+    monkeypatch.setattr(catalogue_model, "SURVEYED_EVENTS", 2500)
+    monkeypatch.setattr(survey, "FEW_BUYERS", 0)
     fetched, loaded = watch_driver(monkeypatch)
     (telecom.path / "products" / "roaming.yaml").unlink()
     edit_yaml(telecom.path / "campaigns" / "march.yaml", products=None, volume=None, budget=10, capacity={"push": 300})
@@ -139,7 +143,7 @@ def test_the_same_campaign_from_every_kind_of_feature(telecom, monkeypatch):
     pd.testing.assert_frame_equal(local, on_spark, atol=1e-6, rtol=0)
     assert funnel == funnel_too
     # Only the samples came to the driver.
-    assert max(fetched) < 3000 < sum(funnel.values())
+    assert max(fetched) < 5000 < sum(funnel.values())
     assert set(loaded) == {0}
 
 

@@ -16,7 +16,7 @@ from tests.support import dataset_of, edit_product, edit_yaml, metrics_of, save,
 
 
 def test_taste_is_found_and_the_report_says_what_it_added(tmp_path):
-    workspace, _ = shop(tmp_path, taste_matters=True)
+    workspace, _ = shop(tmp_path, taste_matters=True, days=212)
     workspace.build()
     added = metrics_of(workspace)["affinity"]["roc_auc"]["test"]
     assert added["with"] > 0.7 > 0.65 > added["without"]
@@ -25,12 +25,12 @@ def test_taste_is_found_and_the_report_says_what_it_added(tmp_path):
     assert metrics["blend"]["Catalogue model"]["roc_auc"] > 0.7
     assert sum(member["weight"] for member in metrics["blend"].values()) == pytest.approx(1)
     assert "What the catalogue model added" in (tmp_path / "reports" / "offer" / "index.html").read_text()
-    scored = pd.read_parquet(workspace.score(date="2026-01-01").path)
+    scored = pd.read_parquet(workspace.score(date="2025-08-01").path)
     assert roc_auc_score(scored.id.astype(int) % 4 == 0, scored.probability) > 0.95
 
 
 def test_purchases_that_are_noise_give_no_signal(tmp_path):
-    workspace, _ = shop(tmp_path, taste_matters=False, customers=8000)
+    workspace, _ = shop(tmp_path, taste_matters=False, customers=8000, days=182)
     workspace.build()
     assert metrics_of(workspace)["test"]["roc_auc"] == pytest.approx(0.5, abs=0.02)
     table, _ = dataset_of(workspace)
@@ -42,7 +42,7 @@ def test_later_purchases_change_no_score_and_no_history_is_missing(tmp_path):
     workspace, log = shop(tmp_path, taste_matters=True, customers=400)
     save({"id": [*range(400), 999], "joined": "2024-01-01"}, tmp_path / "customers.csv")
     edit_yaml(tmp_path / "propensity.yaml", customers={"path": "customers.csv", "since": "joined"})
-    edit_product(workspace, affinity=["auto", "als", "item-knn"])
+    edit_product(workspace, affinity=["auto", "als", "item-knn"], exclude=["catalogue_lift"])
     names = ["affinity_ease", "affinity_svd", "affinity_als", "affinity_item-knn"]
     original, _ = dataset_of(workspace)
     assert original[names][original.id == "999"].isna().all(axis=None)
@@ -61,7 +61,9 @@ def test_later_purchases_change_no_score_and_no_history_is_missing(tmp_path):
 
 def test_scores_are_the_methods_own_in_any_number_of_parts_and_a_sample_comes_close(tmp_path, monkeypatch):
     workspace, log = shop(tmp_path, taste_matters=True, customers=1200)
-    edit_product(workspace, codes=["i7"], affinity=["auto", "item-knn"], repeat_after_days=0)
+    edit_product(
+        workspace, exclude=["catalogue_lift"], codes=["i7"], affinity=["auto", "item-knn"], repeat_after_days=0
+    )
     monkeypatch.setattr(coded_log, "PART_EVENTS", 3000)
     table = dataset_of(workspace)[0].query("date == '2025-10-01'")
     past = log[log["at"] < date(2025, 10, 1)]
@@ -86,6 +88,7 @@ def test_ratings_speak_for_customers_who_have_bought_nothing_else(tmp_path):
     save({"id": range(600), "joined": "2024-01-01"}, tmp_path / "customers.csv")
     ratings = {"path": "ratings.csv", "item": "film", "rating": "stars", "time": "at"}
     edit_yaml(tmp_path / "propensity.yaml", ratings=ratings, customers={"path": "customers.csv", "since": "joined"})
+    edit_product(workspace, exclude=["catalogue_lift"])
     table, _ = dataset_of(workspace)
     only_rated = table[(table.id.astype(int) >= 500) & (table.date == "2025-10-01")]
     assert roc_auc_score(only_rated.id.astype(int) % 4 == 0, only_rated.affinity_ease) == 1

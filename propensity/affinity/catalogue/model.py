@@ -124,15 +124,15 @@ class CatalogueModel:
         log_odds = lift.log_odds(survey.typical)[are_asked if are_asked.any() else ~are_asked]
         return replace(lift, average=float(logit(expit(log_odds).mean(keepdims=True))[0]))
 
-    def _purchases_before(self, day: int) -> tuple[ItemEvents, ItemEvents, NDArray[np.int32], NDArray[np.int32]]:
-        """The sample; its purchases before the day, renumbered; and the log's codes for their users and items."""
+    def _purchases_before(self, day: int) -> tuple[ItemEvents, NDArray[np.int32], NDArray[np.int32]]:
+        """Those of the sample, renumbered; and the log's codes for their users and items."""
         sample = self._log.sample(day, SURVEYED_EVENTS)
-        return sample, *sample.take((sample.days < day) & sample.are_purchases).renumbered()
+        return sample.take((sample.days < day) & sample.are_purchases).renumbered()
 
     def _survey(self, day: int) -> SurveyDay | None:
         """None while too few things have been sold to learn one from another."""
         if day not in self._surveys:
-            _, purchases, users, items = self._purchases_before(day)
+            purchases, users, items = self._purchases_before(day)
             self._surveys[day] = None
             if len(items) >= FEWEST_ITEMS:
                 cohort = _cohort(replace(purchases, items=items[purchases.items]), len(users), day)
@@ -192,10 +192,10 @@ class CatalogueModel:
         if survey is None:
             return []
         if (day, window) not in self._examples:
-            sample, purchases, users, items = self._purchases_before(day)
+            purchases, users, items = self._purchases_before(day)
             cohort = _cohort(replace(purchases, items=items[purchases.items]), len(users), day)
-            later = sample.take((sample.days >= day) & (sample.days < day + window) & sample.are_purchases)
-            later = later.take(np.isin(later.users, users))
+            later = self._log.after_sample(day, SURVEYED_EVENTS, window)
+            later = later.take(later.are_purchases & np.isin(later.users, users))
             afterwards = _cohort(replace(later, users=np.searchsorted(users, later.users)), len(users), day + window)
             taught = len(survey.market.standings) - len(self._products)
             self._examples[day, window] = draw_examples(cohort, afterwards, survey.market, taught, window)

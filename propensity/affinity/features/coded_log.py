@@ -13,8 +13,6 @@ from propensity.engines.ordering import keep_numbered
 from propensity.engines.parts import Parts
 
 PART_EVENTS = 1_000_000
-# A sample goes on for this long after the day that it was asked for, to show what its users did next.
-LOOK_AHEAD_DAYS = 31
 UNNAMED_ITEM = ""  # of a purchase with no product, which still counts as a visit
 _DRAW = "MD5('affinity:' || customer)"
 _COLUMNS = ("users", "items", "days", "ratings")
@@ -28,6 +26,7 @@ class CodedLog:
         self.engine = engine
         self._events = events
         self._samples: dict[tuple[int, int], ItemEvents] = {}
+        self._sampled_users: dict[int, int] = {}  # by scale
 
     @cached_property
     def users(self) -> str:
@@ -84,21 +83,30 @@ class CodedLog:
         return 1 << (max(self.events_before(before) - 1, 0) // most).bit_length() if most else 1
 
     def sample(self, before: int, most: int | None) -> ItemEvents:
-        """Of random users who had at most about this many events before the day. It has later events too.
+        """Of random users who had at most about this many events before the day. It may have later events too.
 
         The share of users is halved until they are few enough, so no later event changes who they are.
         """
         days, totals = self._calendar
         scale = self.sample_scale(before, most)
         too_many = days[totals > most * scale] if most else days[:0]
-        end = int(too_many[0] if len(too_many) else days.max(initial=0)) + LOOK_AHEAD_DAYS
+        end = int(too_many[0] if len(too_many) else days.max(initial=0) + 1)
         if (scale, end) not in self._samples:
-            users = self._user_count
-            if scale > 1:
-                last = f"{16**8 // scale - 1:08x}"
-                users = self.engine.count(f"{self.users} WHERE SUBSTR({_DRAW}, 1, 8) <= '{last}'")
-            self._samples[scale, end] = self._fetch(f"position < {users} AND day < {end}")
+            self._samples[scale, end] = self._fetch(f"{self._is_sampled(scale)} AND day < {end}")
         return self._samples[scale, end]
+
+    def after_sample(self, before: int, most: int, days: int) -> ItemEvents:
+        """What the users of that sample did in so many days, from that one on."""
+        is_sampled = self._is_sampled(self.sample_scale(before, most))
+        return self._fetch(f"{is_sampled} AND day >= {before} AND day < {before + days}")
+
+    def _is_sampled(self, scale: int) -> str:
+        if scale == 1:
+            return "TRUE"
+        if scale not in self._sampled_users:
+            last = f"{16**8 // scale - 1:08x}"
+            self._sampled_users[scale] = self.engine.count(f"{self.users} WHERE SUBSTR({_DRAW}, 1, 8) <= '{last}'")
+        return f"position < {self._sampled_users[scale]}"
 
     def of_buyers(self, items: NDArray[np.int32], before: int) -> ItemEvents:
         """The events before the day of all who had bought any of these items by then."""
