@@ -114,7 +114,7 @@ def make_list(
             tally, expected, controls = listed.tally, listed.expected_responses, 0
             about_scores = tally.conclude(layout, offering)
             rows = output.write(listed.batches, candidates.id_names)
-        notes, sharing = list(dict.fromkeys([*screened.notes, *about_scores])), 0
+        notes, sharing = list(dict.fromkeys([*lineup.notes, *screened.notes, *about_scores])), 0
     else:
         from propensity.api.campaign import commit_list  # reports are slow to import
 

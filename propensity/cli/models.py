@@ -19,7 +19,9 @@ def list_models(
 
     def tell(result: results.ModelVersions) -> None:
         for row in result.versions:
-            figures = f"{row.built_at}  AUC {row.roc_auc:.3f}  {row.features} features" if row.roc_auc else ""
+            figures = (
+                f"{row.built_at}  AUC {row.roc_auc:.3f}  {row.features} features" if row.roc_auc else row.built_at or ""
+            )
             typer.echo(f"{'*' if row.champion else ' '} {row.product} v{row.version}  {figures}  {row.note}")
 
     run(context, lambda workspace: workspace.list_models(products or ()), tell)

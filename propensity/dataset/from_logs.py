@@ -152,7 +152,11 @@ class LogDatasets:
             if borrowing := borrowing_for(self._warehouse, labelled):
                 # It has seen every sale, whether or not a window holds it, and may have no rows at all.
                 through = self._outcomes_through(labelled.product, labelled.labels.through)
-                labelled = replace(labelled, days=labelled.days or [through], outcomes_through=through)
+                # It reads no feature table, and so few rows could not even tell what kinds their columns are.
+                tables = self._warehouse.layout.feature_tables
+                from_logs = {name: origin for name, origin in labelled.features.items() if origin[0] not in tables}
+                days = labelled.days or [through]
+                labelled = replace(labelled, days=days, features=from_logs, outcomes_through=through)
             customers = engine.count(f"(SELECT DISTINCT customer FROM {labelled.rows.relation}) AS c")
             sample = keep_sample(engine, labelled.rows)
             self._drawn[key] = Drawn(labelled, sample, customers, self._audience(labelled), borrowing)

@@ -228,7 +228,7 @@ def _worries(summary: Summary) -> list[str]:
     failed = [check.check for check in summary.health if check.passed is False]
     words = summary.words
     worries = [worry.format(words=words) for check, worry in _FAILED_CHECKS.items() if check in failed]
-    if health.RESPONDERS.format(words=words) in failed:
+    if health.RESPONDERS.format(words=words) in failed and not summary.borrowed:
         worries.insert(
             0, f"There were only {summary.responders} {words.buyers} to learn from, so every figure is rough."
         )

@@ -48,6 +48,8 @@ def test_with_no_sales_it_takes_the_ranking_and_level_of_the_products_that_it_is
     assert scored.probability.sum() == pytest.approx(len(in_june) / 2, rel=0.25)
     assert scored.selected[scored.id % 4 == 1].mean() > 0.98
     assert scored.selected.mean() < 0.9
+    assert "borrowed" in workspace.target_list("offer", date=TODAY).notes[0]
+    assert ">borrowed<" in (workspace.path / "reports" / "index.html").read_text()
 
 
 def test_the_report_says_that_it_borrows_and_promises_nothing(launched, browser):
@@ -117,6 +119,8 @@ def test_a_product_that_was_never_promoted_borrows_the_response_to_other_contact
         purchases={"path": "log.parquet", "time": "at", "product": "item", "amount": "paid"},
         contacts={"path": "sent.parquet", "time": "at", "product": "item", "channel": "channel"},
     )
+    save({"id": range(CUSTOMERS), "area": "city"}, workspace.path / "homes.csv")
+    write_yaml(workspace.path / "features" / "homes.yaml", {"path": "homes.csv", "kind": "static"})
     edit_product(workspace, like=["i12"], margin={"share_of_spend": 0.3})
     workspace.build("offer")
     scored = scores(workspace)
