@@ -19,6 +19,7 @@ from propensity.model.ensemble import Ensemble
 from propensity.model.evidence import HeldOut
 from propensity.model.features import Bins, encode
 from propensity.model.model import Model
+from propensity.model.packing import packed
 from propensity.model.profile import Drift, Profile, drift, profile
 from propensity.model.record import BlendMember, CalibrationChoice, Findings, SplitSize
 from propensity.specs.errors import InputError
@@ -101,7 +102,7 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_
     lifts = [name for name in learnt_from_others if name in (LIFT, LIKE_LIFT)]
     affinity, catalogue = ablate([learnt_from_others, lifts], chosen, train_sample, folds, outside_train)
     stage("refitting on all rows")
-    shipped = blend.refit(final.bins, sample.labels)
+    shipped = packed(blend.refit(final.bins, sample.labels))
 
     stage("calibrating")
     # Every row now gets a score from a model that never trained on it.

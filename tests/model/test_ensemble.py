@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss
 
 from propensity.model import kernels
 from propensity.model.ensemble import Ensemble
+from propensity.model.packing import packed
 from propensity.training import members
 from propensity.training.blend import fit_blend
 from propensity.training.encoding import quantile_edges
@@ -84,6 +85,20 @@ def test_a_weighted_sum_has_its_members_scores_and_shap_values(data, blend):
     expected = weights @ by_member(blend, 0, bins)
     np.testing.assert_allclose(summed.score(bins), expected, atol=1e-4)
     np.testing.assert_allclose(summed.shap(bins).sum(axis=1) + summed.average, expected, atol=1e-4)
+
+
+def test_packing_needs_fewer_tables_for_the_same_scores_and_shap_values(data, blend):
+    bins, loose = data[0], blend.of_folds()
+    tight = packed(loose)
+    assert len(tight.cuts) < 0.9 * len(loose.cuts)
+    np.testing.assert_allclose(tight.score(bins), loose.score(bins), atol=1e-5)
+    np.testing.assert_allclose(tight.shap(bins), loose.shap(bins), atol=1e-4)
+    assert tight.average == pytest.approx(loose.average)
+
+
+def test_a_model_without_trees_can_be_packed(data):
+    linear = Ensemble.of(7, 0.5, linear=np.tile(np.arange(256) / 256, (7, 1)))
+    np.testing.assert_allclose(packed(linear).score(data[0]), 0.5 + data[0].sum(axis=0) / 256)
 
 
 def test_a_refit_keeps_the_blends_weights_and_comes_close_to_the_fold_models(data, blend):
