@@ -11,13 +11,13 @@ from tests.support import contacts, table_workspace
 
 @pytest.fixture
 def layout(tmp_path, monkeypatch):
-    monkeypatch.setattr(first_files, "cores", lambda: 2)
+    monkeypatch.setattr(first_files, "user_cache_path", lambda *_, **__: tmp_path / "user")
     monkeypatch.delenv("PROPENSITY_TRACKING")
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    return Layout(table_workspace(tmp_path, contacts(600, 1)).path)
+    return Layout(table_workspace(tmp_path / "first", contacts(600, 1)).path)
 
 
-def test_they_are_put_in_place_unless_someone_else_was_quicker(layout):
+def test_they_are_put_in_place_unless_someone_else_was_quicker_and_made_once_for_each_user(layout, monkeypatch):
     library = chart_library_path(layout)
     with first_files.FirstFiles(layout) as files:
         files.start()
@@ -27,6 +27,25 @@ def test_they_are_put_in_place_unless_someone_else_was_quicker(layout):
     assert library.read_text() == "another build's"
     with closing(sqlite3.connect(layout.root / "mlflow.db")) as database:
         assert database.execute("SELECT COUNT(*) FROM registered_models").fetchone() == (0,)
+
+    monkeypatch.setattr(first_files.subprocess, "Popen", None)
+    second = Layout(table_workspace(layout.root.with_name("second"), contacts(600, 1)).path)
+    with first_files.FirstFiles(second) as files:
+        files.start()
+        files.collect()
+    assert "vega" in chart_library_path(second).read_text(encoding="utf-8")
+    database = (second.root / "mlflow.db").read_bytes()
+    assert database == (layout.root / "mlflow.db").read_bytes()
+    assert bytes(layout.root) not in database
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(layout, monkeypatch):
+    monkeypatch.setenv("PROPENSITY_TRACKING", "off")
+    layout.root.with_name("user").write_text("a file in the way")
+    with first_files.FirstFiles(layout) as files:
+        files.start()
+        files.collect()
+    assert "vega" in chart_library_path(layout).read_text(encoding="utf-8")
 
 
 def test_a_build_that_fails_leaves_none_of_them(layout):
