@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -176,4 +177,6 @@ def main() -> None:
     # Searching the libraries' millions of objects for cycles, as they load and at exit, takes a third of a short command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # Each copy of OpenBLAS would keep a core spinning for a tenth of a second after it loads.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     app(prog_name="propensity")

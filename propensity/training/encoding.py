@@ -62,7 +62,8 @@ def quantile_edges(values: NDArray[np.float32]) -> NDArray[np.float32]:
         filled = np.cumsum(np.minimum(counts, bin_size)) / bin_size
         heavy = np.flatnonzero(counts >= bin_size)
         even = np.searchsorted(filled, np.arange(1, BINS) - 1e-6)
-        last_in_bin = np.intersect1d(np.concatenate([even, heavy, heavy - 1]), last_in_bin)
+        ends = np.unique(np.concatenate([even, heavy, heavy - 1]))
+        last_in_bin = ends[(ends >= 0) & (ends < len(distinct) - 1)]
     lower, upper = distinct[last_in_bin], distinct[last_in_bin + 1]
     middle = (lower / 2 + upper / 2).astype(np.float32)
     return np.where(middle < upper, middle, lower)

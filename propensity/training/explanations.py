@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from propensity.dataset.sample import Dataset, Sample
@@ -118,10 +117,10 @@ def _shown_ends(values: NDArray[np.float32], customers: Floats) -> NDArray[np.fl
 def _merged(parts: NDArray[Any], customers: Floats) -> NDArray[np.int64]:
     """The parts numbered in order, each joined to the next until the group has enough customers."""
     group_of, group, first = np.zeros(parts.max() + 1, np.int64), 0, 0
-    for part in np.unique(parts):
+    for part in np.flatnonzero(np.bincount(parts)):
         group_of[part] = group
-        members = customers[(parts >= first) & (parts <= part)]
-        if len(pc.unique(members)) >= FEWEST_IN_A_GROUP:
+        members = np.sort(customers[(parts >= first) & (parts <= part)])
+        if 1 + np.count_nonzero(np.diff(members)) >= FEWEST_IN_A_GROUP:
             group, first = group + 1, part + 1
     return np.minimum(group_of, max(group - 1, 0))[parts]
 

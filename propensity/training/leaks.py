@@ -75,9 +75,10 @@ def _filled_for_responders(feature: Feature, cells: pa.ChunkedArray, sample: Sam
     sales = sample.weights * sample.labels
     rate = sales.sum() / sample.weights.sum()
     for way, filled in ways.items():
-        coverage = sales[filled].sum() / sales.sum()
+        filled_sales = sales @ filled
+        coverage = filled_sales / sales.sum()
         if coverage >= FILLED_COVERAGE:
-            response = sales[filled].sum() / sample.weights[filled].sum()
+            response = filled_sales / (sample.weights @ filled)
             # Where nearly everyone responds, so do the filled rows of any column.
             if response >= max(FILLED_RESPONSE, 1 - (1 - rate) / 10):
                 return f"is {way} for {coverage:.0%} of responders and almost nobody else"
