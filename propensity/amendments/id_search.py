@@ -20,6 +20,7 @@ from propensity.store.campaign_record import AUDIENCE
 from propensity.tables.files import file_label
 from propensity.tables.formats import TABLE_SUFFIXES
 from propensity.tables.table import name_key
+from propensity.tables.threads import in_threads
 from propensity.warehouse.sources import Sources
 from propensity.warehouse.staging import Needs
 from propensity.warehouse.warehouse import Warehouse
@@ -35,17 +36,19 @@ class IdHolder:
     parts: int
     is_opt_outs: bool = False
 
-    def _relation(self, ids: set[str]) -> str:
-        return self.engine.table("wanted", pa.table({"id": pa.array(sorted(ids), pa.string())}))
-
-    def exact(self, ids: set[str]) -> set[str]:
-        query = f"SELECT DISTINCT k.id FROM ({self.query}) AS k SEMI JOIN {self._relation(ids)} AS w ON k.id = w.id"
+    def exact(self, wanted: str) -> set[str]:
+        """Those that it has of the ids in the relation."""
+        query = f"SELECT DISTINCT k.id FROM ({self.query}) AS k SEMI JOIN {wanted} AS w ON k.id = w.id"
         return {id for (id,) in self.engine.rows(query)}
 
     def respelt(self, ids: set[str]) -> list[tuple[str, str]]:
         """Pairs of a wanted id and one here that it may stand for."""
-        pairs = pair_ids(self.engine, f"SELECT id FROM {self._relation(ids)}", self.query, self.parts).pairs
+        pairs = pair_ids(self.engine, f"SELECT id FROM {_relation(self.engine, ids)}", self.query, self.parts).pairs
         return self.engine.rows(f"SELECT wanted, known FROM ({pairs}) AS p")
+
+
+def _relation(engine: Engine, ids: set[str]) -> str:
+    return engine.table("wanted", pa.table({"id": pa.array(sorted(ids), pa.string())}))
 
 
 class IdSearch:
@@ -67,7 +70,7 @@ class IdSearch:
             # An opt-out list comes from another system, so it cannot vouch for a spelling.
             if not holder.is_opt_outs:
                 holders.append(holder)
-                unknown -= holder.exact(unknown)
+                unknown -= holder.exact(_relation(holder.engine, unknown))
             if not unknown:
                 break
         meanings = defaultdict[str, set[str]](set)
@@ -85,14 +88,17 @@ class IdSearch:
         return {id: id for id in ids - unknown} | {wanted: known.pop() for wanted, known in meanings.items()}
 
     def sources_with(self, ids: set[str]) -> list[str]:
+        wanted = {engine: _relation(engine, ids) for engine in {holder.engine for holder in self._users}}
+        # A table may have hundreds of files, and the engine reads each on one core.
+        matches = list(in_threads(lambda holder: holder.exact(wanted[holder.engine]), self._users))
         labels = []
-        for holder in self._users:
+        for holder, matched in zip(self._users, matches, strict=True):
             if holder.is_opt_outs and holder.respelt(ids):
                 self.notes.append(
                     f"{holder.label} is left as it is. Keep their opt-out, or they may be contacted again."
                 )
                 labels.append(holder.label)
-            elif holder.exact(ids):
+            elif matched:
                 labels.append(holder.label)
         return list(dict.fromkeys(labels))
 

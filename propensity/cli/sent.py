@@ -1,5 +1,6 @@
 """Commands about a campaign that is committed."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -81,9 +82,20 @@ def show_erased(result: Erased) -> None:
         notes([f"Ids found nowhere: {result.not_found:,}. They were erased already, or are spelt differently here."])
     if result.still_in:
         typer.echo("These are yours, and were not changed. They still hold them, so a later list can too:")
-        for label in result.still_in:
-            typer.echo(f"  {label}")
+        for line in _by_table(result.still_in):
+            typer.echo(f"  {line}")
     notes(result.notes)
+
+
+def _by_table(files: list[str]) -> list[str]:
+    """A table's daily partitions would fill many screens."""
+    tables: dict[str, list[str]] = {}
+    for file in files:
+        tables.setdefault(re.sub(r"[/\\][^/\\]+=[^/\\]*[/\\].*", "", file), []).append(file)
+    return [
+        partitions[0] if len(partitions) == 1 else f"{table}: {len(partitions):,} files, which --json names"
+        for table, partitions in tables.items()
+    ]
 
 
 def _difference(figures: dict[str, Any], scale: float = 100, unit: str = " points") -> str:

@@ -107,3 +107,9 @@ def test_help_imports_nothing_heavy(launcher):
     imported = {line.rsplit("|", 1)[-1].strip() for line in run.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "pandas", "pyarrow", "pydantic"}
+
+
+def test_erase_shows_a_partitioned_table_on_one_line():
+    days = [f"data/usage/day=2026-01-0{day}/part.parquet" for day in (1, 2, 3)]
+    lone = ["data/customers.csv", "data/app/week=2026-01-04/part.parquet", "data/a=b.csv"]
+    assert sent._by_table([*days, *lone]) == ["data/usage: 3 files, which --json names", *lone]
