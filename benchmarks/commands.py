@@ -1,6 +1,6 @@
 """Every command, small and large: from the command line on Parquet and on CSV, and from Python on Parquet.
 
-    python benchmarks/commands.py [--groups table logs cf] [--sizes 1 10]
+    python benchmarks/commands.py [--groups table logs cf] [--sizes 1 10] [--ways Parquet CSV Python]
 
 Size 1 is a table of 50,000 rows and 40 columns, a company of 20,000 customers and two products, or 100,000 purchases.
 Python calls are made one after another in this process, so only the first pays for each import.
@@ -26,7 +26,9 @@ from propensity.demo.company import TODAY, write_company
 from propensity.demo.history import RESPONSE_DAYS
 from propensity.demo.world import World
 
-Step = tuple[str, str, Callable[[], object]]  # a name, the arguments, and the same in Python
+SENT_ON = TODAY - pd.Timedelta(days=RESPONSE_DAYS + 2)  # so that there is something to read out
+
+Step = tuple[str, str | None, Callable[[], object]]  # a name, the arguments if it is a command, and the same in Python
 
 
 def write_table(folder: Path, size: int) -> None:
@@ -47,6 +49,12 @@ def table_steps(root: Path, suffix: str) -> Iterator[Step]:
         f"list rows --table {rows} --share 0.1 --out {out}",
         lambda: own.target_list("rows", table=rows, share=0.1, out=out),
     )
+    yield (
+        "list --commit",
+        f"list rows --table {rows} --share 0.1 --commit tenth --out {out}",
+        lambda: own.target_list("rows", table=rows, share=0.1, commit="tenth", out=out),
+    )
+    yield "explain", None, lambda: own.explain("rows", table=rows)
     yield "monitor", f"monitor --table {rows}", lambda: own.monitor(table=rows)
     yield "models list", "models list", own.list_models
     yield (
@@ -60,8 +68,7 @@ def write_logs(folder: Path, size: int) -> None:
     write_company(folder, World(20_000 * size, products=2))
     for name in ("phone_insurance", "parking", "books"):
         (folder / "products" / f"{name}.yaml").unlink()
-    sent_on = TODAY - pd.Timedelta(days=RESPONSE_DAYS + 2)  # so that there is something to read out
-    (folder / "campaigns" / "march.yaml").write_text(f"date: {sent_on}\nbudget: {100 * size}\nexplore: 0.02\n")
+    (folder / "campaigns" / "march.yaml").write_text(f"date: {SENT_ON}\nbudget: {100 * size}\nexplore: 0.02\n")
 
 
 def log_steps(root: Path, suffix: str) -> Iterator[Step]:
@@ -74,9 +81,16 @@ def log_steps(root: Path, suffix: str) -> Iterator[Step]:
     yield "score", f"score --date {TODAY} --out {out}", lambda: own.score(date=TODAY, out=out)
     yield "list", f"list video --date {TODAY} --out {out}", lambda: own.target_list("video", date=TODAY, out=out)
     yield "monitor", "monitor", own.monitor
+    yield "build --as-of", f"build --as-of {SENT_ON}", lambda: own.build(as_of=SENT_ON)
     yield "campaign", "campaign march --commit", lambda: own.campaign("march", commit=True)
     yield "why", "why march 10000123", lambda: own.why("march", "10000123")
+    yield "recheck", "recheck march", lambda: own.recheck("march")
     yield "readout", "readout march", lambda: own.readout("march")
+    yield "cancel", "cancel march", lambda: own.cancel("march")
+    yield "erase", "erase 10000123", lambda: own.erase("10000123")
+    yield "backtest", "backtest video --periods 2", lambda: own.backtest("video", periods=2)
+    (root / "products" / "win_back.yaml").write_text("goal: lapse\ncodes: all\nactive_days: 90\nresponse_days: 60\n")
+    yield "build, lapse", "build win_back", lambda: own.build("win_back")
     yield "deploy", f"deploy --image i --out {root}/argo", lambda: own.deploy(image="i", out=root / "argo")
     yield "products add", "products add --top 5", lambda: own.add_products(top=5)
 
@@ -107,6 +121,7 @@ def cf_steps(root: Path, suffix: str) -> Iterator[Step]:
 
 
 GROUPS = {"table": (write_table, table_steps), "logs": (write_logs, log_steps), "cf": (write_purchases, cf_steps)}
+WAYS = ("Parquet", "CSV", "Python")
 
 
 def to_csv(root: Path) -> None:
@@ -117,11 +132,11 @@ def to_csv(root: Path) -> None:
         spec.write_text(spec.read_text().replace(".parquet", ".csv"))
 
 
-def measure(group: str, size: int, scratch: Path) -> Iterator[dict[str, object]]:
+def measure(group: str, size: int, ways: list[str], scratch: Path) -> Iterator[dict[str, object]]:
     (write, steps), source = GROUPS[group], scratch / "source"
     source.mkdir()
     write(source, size)
-    for way in ("Parquet", "CSV", "Python"):
+    for way in ways:
         root = shutil.copytree(source, scratch / way)
         if way == "CSV":
             to_csv(root)
@@ -130,18 +145,20 @@ def measure(group: str, size: int, scratch: Path) -> Iterator[dict[str, object]]
                 started = time.perf_counter()
                 call()
                 figures = {"seconds": time.perf_counter() - started}
+            elif arguments is None:
+                continue
             else:
                 run = propensity("-C", root, *shlex.split(arguments))
                 figures = {"seconds": run.seconds, "GB": run.gigabytes}
             yield {"group": group, "command": name, "size": size, "way": way, **figures}
 
 
-def main(groups: list[str], sizes: list[int]) -> None:
+def main(groups: list[str], sizes: list[int], ways: list[str]) -> None:
     for group in groups:
         results = []
         for size in sizes:
             with tempfile.TemporaryDirectory() as scratch:
-                results += measure(group, size, Path(scratch))
+                results += measure(group, size, ways, Path(scratch))
         table = pd.DataFrame(results).pivot_table(["seconds", "GB"], "command", ["size", "way"], sort=False)
         print(f"\n{group}\n{table.round(2).to_string()}", flush=True)
 
@@ -150,4 +167,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--groups", nargs="+", choices=GROUPS, default=GROUPS)
     parser.add_argument("--sizes", nargs="+", type=int, default=[1, 10])
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
     main(**vars(parser.parse_args()))

@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 import yaml
 from measure import HERE, report
+from scipy.stats import binom
 
 from propensity import Workspace
 
@@ -73,6 +74,7 @@ def judged(workspace: Workspace, name: str, outcomes: pd.DataFrame, **source: ob
         "promised": metrics["cutoff"]["asked"],
         "headline_recall": metrics["cutoff"]["recall"],
         "recall": listed.bought.sum() / max(outcomes.bought.sum(), 1),
+        "all_sales": outcomes.bought.sum(),
         "true_recall": listed.chance.sum() / outcomes.chance.sum() if "chance" in outcomes else np.nan,
         "expected": result.expected_responses,
         "low": low,
@@ -193,12 +195,15 @@ def bank(folder: Path, published: Path) -> Iterator[dict[str, object]]:
 def summary(rows: pd.DataFrame) -> dict[str, object]:
     gaps = (rows.share - rows.headline_share).abs()
     misses = np.abs(np.log(rows.sales.clip(lower=0.5) / rows.expected))
+    # Even if every headline were exactly right, chance in who buys would leave some periods short of the promise.
+    chances_of_keeping = binom.sf(np.ceil(rows.promised * rows.all_sales) - 1, rows.all_sales, rows.headline_recall)
     figures = {
         "product-periods": len(rows),
         "share within 3 points": int((gaps <= 0.03).sum()),
         "largest gap in share": gaps.max(),
         "mean share": rows.share.mean(),
         "promise kept in the sales that happened": int((rows.recall >= rows.promised).sum()),
+        "the same, expected of exact headlines": chances_of_keeping.sum(),
         "mean recall, headline and real": [rows.headline_recall.mean(), rows.recall.mean()],
         "sales inside the range": int(rows.sales.between(rows.low, rows.high).sum()),
         "median range over expected": [(rows.low / rows.expected).median(), (rows.high / rows.expected).median()],

@@ -7,6 +7,7 @@ are known. Recall is the share of their expected sales that is inside the cutoff
 """
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
@@ -43,6 +44,7 @@ def true_recall(seed: int, noise: int, folder: Path) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
+    os.environ["PROPENSITY_TRACKING"] = "off"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
     parser.add_argument("--noise", type=int, default=10, help="columns that carry no signal")

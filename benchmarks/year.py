@@ -37,7 +37,7 @@ def truth_about(workspace: Workspace, world: World, day: date) -> dict[str, str]
         )
         top = own.probability >= own.probability.quantile(0.9)
         found[offering.code] = (
-            f"recall {truth[own.selected].sum() / truth.sum():.2f}, lift {truth[top].mean() / truth.mean():.1f}"
+            f"recall {truth[own.inside_cutoff].sum() / truth.sum():.2f}, lift {truth[top].mean() / truth.mean():.1f}"
         )
     return found
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from propensity.cli import sent
 from tests.support import command, contacts, edit_product, in_new_process, save, snapshot, write_yaml
 
 
