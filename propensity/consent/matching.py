@@ -77,14 +77,14 @@ def _recognise(
         return []
     everyone = " UNION ALL ".join(f"SELECT {at} AS side, id FROM ({query}) AS t" for at, (_, query) in enumerate(sides))
     at_hand = f"SELECT DISTINCT id FROM ({key.of_people}) AS p"
+    # Those at hand become one null for each table. Grouping all their ids as well would not fit in memory.
     known = engine.keep(
         "known",
-        f"""SELECT k.side, k.id, p.id IS NOT NULL AS is_at_hand
-        FROM (SELECT DISTINCT side, id FROM ({everyone}) AS e WHERE id IS NOT NULL) AS k
-        LEFT JOIN ({at_hand}) AS p ON k.id = p.id""",
+        f"""SELECT DISTINCT e.side, CASE WHEN p.id IS NULL THEN e.id END AS id
+        FROM ({everyone}) AS e LEFT JOIN ({at_hand}) AS p ON e.id = p.id WHERE e.id IS NOT NULL""",
     )
     # A table whose ids are nothing like the people's cannot show that the opt-outs would have matched them.
-    alike = {side for (side,) in engine.rows(f"SELECT DISTINCT side FROM {known} WHERE is_at_hand")}
+    alike = {side for (side,) in engine.rows(f"SELECT side FROM {known} WHERE id IS NULL")}
     if len(alike) < len(sides):
         shapes = f"SELECT DISTINCT {shape('id')} AS shape FROM ({at_hand}) AS p"
         others = f"SELECT DISTINCT side, {shape('id')} AS shape FROM {known} WHERE side NOT IN ({_listed(alike)})"
@@ -93,7 +93,7 @@ def _recognise(
         alike |= {side for (side,) in engine.rows(query)}
     searched += [sides[at][0] for at in sorted(alike)]
     absent = f"SELECT o.id FROM ({opt_outs}) AS o ANTI JOIN ({pairs}) AS p ON o.id = p.wanted"
-    elsewhere = f"SELECT id FROM {known} WHERE NOT is_at_hand AND side IN ({_listed(alike)})"
+    elsewhere = f"SELECT id FROM {known} WHERE id IS NOT NULL AND side IN ({_listed(alike)})"
     pairing = pair_ids(engine, absent, elsewhere, key.parts, key.are_contact_details)
     engine.drop(known)
     return [f"SELECT wanted FROM ({pairing.pairs}) AS p"]

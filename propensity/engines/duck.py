@@ -1,6 +1,6 @@
 """DuckDB, embedded. What does not fit its share of memory goes to a scratch folder."""
 
-import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,14 +11,13 @@ import pyarrow as pa
 
 from propensity.engines.base import Engine, T, Transform
 from propensity.engines.failures import raise_if_explained
+from propensity.engines.memory import Memory
 from propensity.engines.shelf import COMPRESSED, Shelf, exact_path
 from propensity.engines.sql import literal, quote
 from propensity.tables.atomic import scratch
 from propensity.tables.parquet import Footer
 from propensity.tables.table import BATCH_ROWS
 from propensity.tables.threads import cores, in_threads
-
-MEMORY = "2GB"
 
 
 class DuckEngine(Engine):
@@ -36,7 +35,6 @@ class DuckEngine(Engine):
             self.can_write_cache = False
         settings: dict[str, str | bool | int | float | list[str]] = {
             "threads": cores(),
-            "memory_limit": os.environ.get("PROPENSITY_MEMORY", MEMORY),
             "temp_directory": str(self._folder),
             # Left to itself, DuckDB downloads extensions.
             "autoinstall_known_extensions": False,
@@ -48,7 +46,8 @@ class DuckEngine(Engine):
         self._database = self._cleanup.enter_context(duckdb.connect(config=settings))
         # The progress bar is turned off in each cursor. Here, in Jupyter, that would need ipywidgets.
         self._database.execute(f"SET GLOBAL TimeZone = {literal(timezone)}")
-        self._shelf = Shelf(self._database, self._folder)
+        self._memory = Memory(self._database)
+        self._shelf = Shelf(self._memory.limit, self._folder)
         self._pieces: dict[str, list[str]] = {}  # the tables behind each view that `map` made
 
     @contextmanager
@@ -57,7 +56,9 @@ class DuckEngine(Engine):
         try:
             with self._database.cursor() as cursor:
                 yield cursor.execute("SET enable_progress_bar = false")
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        except duckdb.OutOfMemoryException as error:
+            raise OSError(f"{str(error).splitlines()[0]}. PROPENSITY_MEMORY sets how much may be used") from error
+        except duckdb.IOException as error:
             raise OSError(str(error).splitlines()[0]) from error
         except (duckdb.InterruptException, RuntimeError) as error:
             if "interrupt" in str(error).lower():  # or Ctrl-C would pass for one product's failure
@@ -90,7 +91,11 @@ class DuckEngine(Engine):
 
     def _load(self, name: str, statement: str, rows: pa.Table) -> None:
         with self._cursor() as cursor:
-            self._shelf.fill(cursor.register("arriving", rows), name, statement)
+            self._fill(cursor.register("arriving", rows), name, statement)
+
+    def _fill(self, cursor: duckdb.DuckDBPyConnection, name: str, statement: str) -> None:
+        [(rows,)] = self._memory.enough_for(lambda: cursor.execute(statement).fetchall())
+        self._shelf.add(cursor, name, rows)
 
     def view(self, label: str, query: str) -> str:
         name = self._name(label)
@@ -99,14 +104,22 @@ class DuckEngine(Engine):
         return name
 
     def write(self, query: str, folder: Path, by: str | None = None) -> None:
-        folder.mkdir()
         target, options = (folder, f", PARTITION_BY ({by})") if by else (folder / "part.parquet", "")
+
+        def copy() -> None:
+            folder.mkdir()
+            try:
+                cursor.execute(f"COPY ({query}) TO {literal(str(target))} ({COMPRESSED}{options})")
+            except duckdb.OutOfMemoryException:
+                shutil.rmtree(folder)
+                raise
+
         with self._cursor() as cursor:
-            cursor.execute(f"COPY ({query}) TO {literal(str(target))} ({COMPRESSED}{options})")
+            self._memory.enough_for(copy)
 
     def _store(self, name: str, query: str) -> None:
         with self._cursor() as cursor:
-            self._shelf.fill(cursor, name, f"CREATE TABLE {name} AS {query}")
+            self._fill(cursor, name, f"CREATE TABLE {name} AS {query}")
 
     def _release(self, name: str) -> None:
         with self._cursor() as cursor:
@@ -145,7 +158,7 @@ class DuckEngine(Engine):
 
     def fetch(self, query: str) -> pa.Table:
         with self._cursor() as cursor:
-            return cursor.sql(query).to_arrow_table()
+            return self._memory.enough_for(lambda: cursor.sql(query).to_arrow_table())
 
     def close(self) -> None:
         self._cleanup.close()

@@ -28,17 +28,15 @@ def exact_path(file: Path) -> str:
 class Shelf:
     """A table that has moved leaves a view of the same name, rows, order and types."""
 
-    def __init__(self, cursor: Cursor, folder: Path) -> None:
-        [(memory,)] = cursor.execute("SELECT parse_formatted_bytes(current_setting('memory_limit'))").fetchall()
+    def __init__(self, memory: int, folder: Path) -> None:
         self._memory = memory
         self._share = FIRST_SHARE
         self._folder = folder
         self._held: dict[str, int] = {}  # about how many bytes each table in memory takes
         self._lock = threading.Lock()
 
-    def fill(self, cursor: Cursor, name: str, statement: str) -> None:
-        """Run a statement that makes the table or adds rows to it, and then make room."""
-        [(rows,)] = cursor.execute(statement).fetchall()
+    def add(self, cursor: Cursor, name: str, rows: int) -> None:
+        """The table has been made, or has grown, by so many rows. This makes room for them."""
         width = sum(_CELL_BYTES.get(stored.id, _USUAL_CELL_BYTES) for stored in cursor.table(name).types)
         with self._lock:
             self._held[name] = self._held.get(name, 0) + rows * width

@@ -33,10 +33,10 @@ class Events(FeatureSource):
         values: Callable[[], dict[str, str]],
         windows: Sequence[int] = LOG_WINDOWS,
         published: Published | None = None,
-        only: Callable[[Log], str] = lambda log: "TRUE",
+        rows: Callable[[Log], str] = lambda log: f"SELECT * FROM {log.relation}",
         complete_through: date | None = None,
     ) -> None:
-        """`values` maps the name that features give a number to its column in the log."""
+        """`values` maps the name that features give a number to its column in the log. `rows` queries those that count."""
         self.name = name
         self.label = label
         self._read = read
@@ -44,7 +44,7 @@ class Events(FeatureSource):
         self._values = values
         self._windows = sorted(set(windows))
         self._published = published
-        self._only = only
+        self._rows = rows
         self._complete_through = complete_through
 
     @cached_property
@@ -71,14 +71,15 @@ class Events(FeatureSource):
     def _events(self) -> str:
         log = self._log
         spec = self._published
-        condition = self._only(log) + (f" AND day >= {day_number(spec.start_date)}" if spec and spec.start_date else "")
+        since = f"WHERE day >= {day_number(spec.start_date)}" if spec and spec.start_date else ""
+        rows = f"({self._rows(log)}) AS r {since}"
         # A refund lowers the spend, but is not a purchase.
         counts = "COALESCE(amount >= 0, TRUE)" if "amount" in log.columns else "TRUE"
         if "basket" not in log.columns:
-            return f"SELECT *, {counts} AS counts FROM {log.relation} WHERE {condition}"
+            return f"SELECT *, {counts} AS counts FROM {rows}"
         amount = "SUM(amount) AS amount, " if "amount" in log.columns else ""
         return f"""
-            SELECT customer, day, {amount}BOOL_OR({counts}) AS counts FROM {log.relation} WHERE {condition}
+            SELECT customer, day, {amount}BOOL_OR({counts}) AS counts FROM {rows}
             GROUP BY customer, day, COALESCE(basket, CAST(moment AS VARCHAR))"""
 
     def attach(self, spine: Spine, columns: Sequence[str]) -> Attachment:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Self
 
 from propensity.affinity.catalogue.market import Offer
@@ -114,24 +114,33 @@ class Warehouse:
         key = Key(self.company.customer_id, self.company.customer_id, COMPANY_FILE)
         values = {"spend": "amount"} if isinstance(spec, Purchases) and spec.amount else {}
         read = partial(self.log, spec)
+
+        def rows(log: Log) -> str:
+            return f"SELECT * FROM {log.relation} WHERE {only(log)}"
+
         return {
-            name: Events(name, spec.label, read, key, lambda: values, only=only, complete_through=spec.complete_through)
+            name: Events(name, spec.label, read, key, lambda: values, rows=rows, complete_through=spec.complete_through)
         }
 
     def _responses(self, purchases: Purchases, contacts: Contacts) -> Events:
         """The purchases that soon followed a contact about the same product. Each is known from its own day on."""
 
-        def follows_contact(bought: Log) -> str:
-            sent, sale = self.log(contacts), bought.relation
+        # Kept, because this join and those that summarise it do not fit in memory together.
+        @cache
+        def after_a_contact(bought: Log) -> str:
+            sent = self.log(contacts)
             same = ["customer", *(["product"] if "product" in sent.columns and "product" in bought.columns else [])]
-            conditions = [f"c.{column} = {sale}.{column}" for column in same]
-            conditions.append(f"{sale}.day - c.day BETWEEN 0 AND {CONTACT_RESPONSE_DAYS}")
-            return f"EXISTS (SELECT 1 FROM {sent.relation} AS c WHERE {' AND '.join(conditions)})"
+            conditions = [f"c.{column} = p.{column}" for column in same]
+            conditions.append(f"c.day <= p.day AND c.day >= p.day - {CONTACT_RESPONSE_DAYS}")
+            query = (
+                f"SELECT p.* FROM {bought.relation} AS p SEMI JOIN {sent.relation} AS c ON {' AND '.join(conditions)}"
+            )
+            return f"SELECT * FROM {self.engine.keep('responses', query)}"
 
         key = Key(self.company.customer_id, self.company.customer_id, COMPANY_FILE)
         read = partial(self.log, purchases)
         through = purchases.complete_through
-        return Events("all_responses", purchases.label, read, key, dict, (90, 365), None, follows_contact, through)
+        return Events("all_responses", purchases.label, read, key, dict, (90, 365), None, after_a_contact, through)
 
     @cached_property
     def shared_feature_sources(self) -> dict[str, FeatureSource]:
