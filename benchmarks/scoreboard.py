@@ -6,19 +6,21 @@
     python benchmarks/scoreboard.py DATA peers/bin/python RESULTS [PART...]
 
 DATA holds the published files, in bank/, hillstrom/, online-shoppers/, ml-latest-small/ and movietweetings/. Each part
-leaves its figures in RESULTS/PART.txt, and is not run again while that file is there. So a run that was stopped goes on,
-and after a change to the code you need delete only our own parts. Everything takes about six hours on 2 cores, and
-40 GB of disk. Leave the machine alone meanwhile.
+leaves its figures in RESULTS/PART.txt, and is not run again while that file is there, so a run that was stopped goes
+on. After a change to the code, empty RESULTS of all but the peers' files. Everything takes several hours on 2 cores,
+and 40 GB of disk. Leave the machine alone meanwhile.
 """
 
 import argparse
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from automl import PUBLIC
 from measure import HERE
+from shapes import SHAPES
 
 Part = list[object]  # a script of this folder, and its arguments
 
@@ -27,8 +29,19 @@ def parts(data: Path, peers: Path, results: Path) -> dict[str, Part]:
     bank = data / "bank" / "bank-full.csv"
     tweets = data / "movietweetings" / "ratings.dat"
 
-    def automl(name: str, *arguments: object) -> dict[str, Part]:
-        return {name: ["automl.py", data, peers, results / f"{name}.jsonl", *arguments]}
+    def automl(tool: str, sets: Iterable[str], *splits: int) -> Part:
+        return [
+            "automl.py",
+            data,
+            peers,
+            results / f"{tool}.jsonl",
+            "--tools",
+            tool,
+            "--sets",
+            *sets,
+            "--splits",
+            *splits,
+        ]
 
     def sizing(millions: int, *arguments: object) -> Part:
         return ["sizing.py", results / f"company-{millions}m", "--customers", millions * 10**6, *arguments]
@@ -38,18 +51,18 @@ def parts(data: Path, peers: Path, results: Path) -> dict[str, Part]:
         "seeds": ["targets.py", "seeds"],
         "small": ["targets.py", "small"],
         "wide": ["wide.py"],
-        **automl("automl-ours", "--tools", "propensity"),
-        **automl("automl-autogluon", "--tools", "autogluon-best"),
-        **automl(
-            "automl-others", "--sets", *PUBLIC, "--splits", 1, "--tools", "autogluon", "flaml", "catboost", "stock"
-        ),
+        "public-ours": automl("propensity", PUBLIC, 1, 2, 3),
+        "generated-ours": automl("propensity", SHAPES, 1),
+        "public-autogluon": automl("autogluon-best", PUBLIC, 1, 2, 3),
+        "generated-autogluon": automl("autogluon-best", SHAPES, 1),
+        **{f"public-{tool}": automl(tool, PUBLIC, 1) for tool in ("flaml", "catboost", "stock")},
+        "public-autogluon-default": automl("autogluon", PUBLIC, 1),
         "joins": ["joins.py"],
         "allocation": ["allocation.py"],
         "volumes": ["allocation.py", "--volumes"],
-        "fifty-products": ["company.py"],
+        "fifty-products": ["company.py", "--keep", results / "company-50"],
         "duckdb-1m": sizing(1),
-        "spark-1m": sizing(1, "--engine", "spark", "--commands", "score"),
-        "duckdb-10m": sizing(10, "--commands", "build", "score", "campaign"),
+        "duckdb-10m": sizing(10, "--models", results / "company-1m", "--commands", "score"),
         "spark-10m": sizing(10, "--engine", "spark", "--commands", "score"),
         **{f"commands-{group}": ["commands.py", "--groups", group] for group in ("table", "logs", "cf")},
         "catalogue": ["catalogue.py", tweets, "--peers", peers],
