@@ -117,7 +117,7 @@ def _shown_ends(values: NDArray[np.float32], customers: Floats) -> NDArray[np.fl
 def _merged(parts: NDArray[Any], customers: Floats) -> NDArray[np.int64]:
     """The parts numbered in order, each joined to the next until the group has enough customers."""
     group_of, group, first = np.zeros(parts.max() + 1, np.int64), 0, 0
-    for part in np.flatnonzero(np.bincount(parts)):
+    for part in np.flatnonzero(np.bincount(parts)).tolist():
         group_of[part] = group
         members = np.sort(customers[(parts >= first) & (parts <= part)])
         if 1 + np.count_nonzero(np.diff(members)) >= FEWEST_IN_A_GROUP:
