@@ -62,7 +62,7 @@ def parts(data: Path, peers: Path, results: Path) -> dict[str, Part]:
         "volumes": ["allocation.py", "--volumes"],
         "fifty-products": ["company.py", "--keep", results / "company-50"],
         "duckdb-1m": sizing(1),
-        "duckdb-10m": sizing(10, "--models", results / "company-1m", "--commands", "score"),
+        "duckdb-10m": sizing(10, "--models", results / "company-1m", "--commands", "score", "campaign"),
         "spark-10m": sizing(10, "--engine", "spark", "--commands", "score"),
         **{f"commands-{group}": ["commands.py", "--groups", group] for group in ("table", "logs", "cf")},
         "catalogue": ["catalogue.py", tweets, "--peers", peers],
