@@ -1,5 +1,5 @@
 # The image for `propensity deploy`. For Spark: docker build --build-arg EXTRAS=[spark] .
-FROM python:3.12-slim-bookworm
+FROM python:3.14-slim-bookworm
 ARG EXTRAS=""
 
 # LightGBM needs OpenMP, and Spark needs Java.
@@ -12,6 +12,7 @@ COPY . /source
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN sh /source/scripts/install-cpu-torch.sh python --no-cache-dir \
     && pip install --no-cache-dir --constraint /source/constraints.txt "/source${EXTRAS}" \
+    && pip install --no-cache-dir --no-deps --group /source/pyproject.toml:lightautoml \
     && rm -rf /source
 
 RUN useradd --create-home --uid 1000 propensity

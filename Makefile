@@ -1,19 +1,20 @@
-# The first of these that is Python 3.11 or 3.12. Or name one: make test PYTHON=/path/to/python
-PYTHON ?= $(shell for python in python3 python3.12 python3.11 python; do \
-	$$python -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null \
-	&& echo $$python && break; done)
+# Or name one: make test PYTHON=/path/to/python
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-PIP_OPTIONS :=
+INSTALL := $(BIN)/python -m pip install
 
 .PHONY: install demo test lint
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	@test -n "$(PYTHON)" || { echo "propensity needs Python 3.11 or 3.12. Install one, or set PYTHON."; exit 1; }
-	$(PYTHON) -m venv .venv
-	sh scripts/install-cpu-torch.sh $(BIN)/python --quiet $(PIP_OPTIONS)
-	$(BIN)/python -m pip install --quiet $(PIP_OPTIONS) --constraint constraints.txt --editable ".[dev]"
+.venv/pyvenv.cfg: .python-version
+	@command -v $(PYTHON) >/dev/null || { echo "propensity needs Python $$(cat $<). Install it, or set PYTHON."; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+
+.venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
+	sh scripts/install-cpu-torch.sh $(BIN)/python --quiet
+	$(INSTALL) --quiet --constraint constraints.txt --editable ".[dev]"
+	$(INSTALL) --quiet --no-deps --group lightautoml
 	touch $@
 
 demo: install

@@ -48,7 +48,7 @@ class Table:
     channel: str | None = None
 
     @classmethod
-    def of(cls, shape: Shape) -> "Table":
+    def of(cls, shape: Shape) -> Table:
         return cls(shape.rows, partial(make_with_truth, shape))
 
 

@@ -142,7 +142,7 @@ class Method(ABC):
         storage.save(self, path)
 
     @staticmethod
-    def load(path: Path) -> "Method":
+    def load(path: Path) -> Method:
         return storage.load(path)
 
     def catalogue(self) -> Codes:
@@ -177,4 +177,4 @@ class Method(ABC):
 
 
 def unit_vectors(vectors: Floats) -> Floats:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), np.float32(1e-20))
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-20)

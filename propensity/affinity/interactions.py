@@ -1,17 +1,17 @@
 """Who did what with which item, as integer codes."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-Codes: TypeAlias = NDArray[np.int32]
-Floats: TypeAlias = NDArray[np.float32]
-Days: TypeAlias = NDArray[np.float64]
-Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Any  # a scipy.sparse.csr_array, for which SciPy ships no types
+type Codes = NDArray[np.int32]
+type Floats = NDArray[np.float32]
+type Days = NDArray[np.float64]
+type Array = NDArray[Any]
+type Matrix = Any  # a scipy.sparse.csr_array, for which SciPy ships no types
 
 _EVENT_COLUMNS = {
     "users": np.int32,
@@ -49,11 +49,11 @@ class Interactions:
     def __len__(self) -> int:
         return len(self.users)
 
-    def take(self, rows: Array | slice) -> "Interactions":
+    def take(self, rows: Array | slice) -> Interactions:
         columns = {name: column[rows] for name in _EVENT_COLUMNS if (column := getattr(self, name)) is not None}
         return replace(self, **columns)
 
-    def with_blanks(self) -> "Interactions":
+    def with_blanks(self) -> Interactions:
         """With one more user and item, which have no events and no attributes. They stand in for unknown ones."""
         users, items = self.shape[0] + 1, self.shape[1] + 1
         user_features = resized(self.user_features, users)

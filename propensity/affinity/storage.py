@@ -40,7 +40,7 @@ def load(path: Path) -> Any:
             if contents["format"] != FORMAT:
                 raise InputError(f"{path}: was saved by another version of propensity. Fit the method again.")
             return _restored(contents["method"], arrays)
-    except (ValueError, KeyError, TypeError, EOFError, BadZipFile):
+    except ValueError, KeyError, TypeError, EOFError, BadZipFile:
         raise InputError(f"{path}: is not a whole saved method. Copy it again, or fit the method again.") from None
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def _request(
     train: AnyPath, reading: dict[str, AnyPath | None], methods: Names, seed: int, progress: Progress
-) -> "Request":
+) -> Request:
     from propensity.affinity.commands.request import Request
 
     return Request(Path(train), reading, _listed(methods), seed, progress)

@@ -62,7 +62,7 @@ class Workspace:
         date: str | Date | None = None,
         scores: AnyTable | None = None,
         commit: str | None = None,
-    ) -> Iterator["CandidateSource"]:
+    ) -> Iterator[CandidateSource]:
         from propensity.targeting.candidates.source import CandidateSource
 
         with self._as_file(table, commit) as table_file, self._as_file(scores, commit) as scores_file:
@@ -127,7 +127,7 @@ class Workspace:
 
         return build(self.path, _names(*products), force, self.progress, as_of)
 
-    def backtest(self, *products: Names, periods: int = 3, rules: Names = ()) -> "Backtest":
+    def backtest(self, *products: Names, periods: int = 3, rules: Names = ()) -> Backtest:
         """Replay the last periods, each with only what was known before it, beside simple rules and your own."""
         from propensity.api.backtest import backtest
 
@@ -194,7 +194,7 @@ class Workspace:
         date: str | Date | None = None,
         sample: int = 10_000,
         **dialect: str | None,
-    ) -> "Explanation":
+    ) -> Explanation:
         """How much each feature moves each score, in log odds, for `shap.plots` to draw.
 
         It has every row of `table`, in order; or, from at most `sample` of the day's customers, those who are scored.
@@ -219,19 +219,19 @@ class Workspace:
 
         return why(self.path, campaign, tuple(map(str, id)))
 
-    def recheck(self, campaign: str) -> "Amended":
+    def recheck(self, campaign: str) -> Amended:
         """Before sending a committed campaign: withdraw whoever a rule stops by now. It adds nobody."""
         from propensity.api.amend import recheck
 
         return recheck(self.path, campaign, self.progress)
 
-    def cancel(self, campaign: str) -> "Amended":
+    def cancel(self, campaign: str) -> Amended:
         """Record that a committed campaign was never sent. It no longer counts for caps, readouts or training."""
         from propensity.api.amend import cancel
 
         return cancel(self.path, campaign)
 
-    def erase(self, *id: Names, ids: AnyTable | None = None, **dialect: str | None) -> "Erased":
+    def erase(self, *id: Names, ids: AnyTable | None = None, **dialect: str | None) -> Erased:
         """Remove these customers, or those in the file `ids`, from everything that propensity has written."""
         from propensity.api.amend import erase
 

@@ -4,13 +4,11 @@ import os
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from propensity.specs.data import Contacts, Purchases
 from propensity.store.layout import Layout
 from propensity.warehouse.warehouse import product_keys
-
-LogSpec = TypeVar("LogSpec", bound=Contacts | Purchases)
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ def events_key(spec: Contacts | Purchases, ids: Sequence[str]) -> Hashable:
     return place, tuple(spec.columns.get(name, name).lower() for name in (spec.time, *ids))
 
 
-def widened(first: LogSpec, others: Sequence[LogSpec]) -> LogSpec:
+def widened[LogSpec: Contacts | Purchases](first: LogSpec, others: Sequence[LogSpec]) -> LogSpec:
     """The first spec, keeping the rows that any of them keeps."""
     specs = [first, *others]
     filters = list(dict.fromkeys(spec.where for spec in specs))

@@ -39,13 +39,13 @@ class UndecidedCustomers:
     other_value: float
 
     @classmethod
-    def pick(cls, customers: NDArray[np.int64], problem: Problem, choices: Choices, first: int) -> "UndecidedCustomers":
+    def pick(cls, customers: NDArray[np.int64], problem: Problem, choices: Choices, first: int) -> UndecidedCustomers:
         picked = choices[customers]
         choices[customers] = NOTHING
         return cls(first + customers, problem.take(customers), picked, *contacts_by_cell(problem, choices))
 
     @classmethod
-    def join(cls, parts: list["UndecidedCustomers"]) -> "UndecidedCustomers":
+    def join(cls, parts: list[UndecidedCustomers]) -> UndecidedCustomers:
         return cls(
             np.concatenate([part.customers for part in parts]),
             Problem.join([part.problem for part in parts]),
@@ -85,7 +85,7 @@ def _settle(partitioned: PartitionedProblem, priced: Priced) -> tuple[Allocation
     """Round the undecided customers, with room to change the offers of others who are near the margin."""
     sample = partitioned.sample
     charges = partitioned.sample.charges(priced.prices)
-    is_small = partitioned.is_one_part and sample.open.sum() <= EXACT_UP_TO
+    is_small = partitioned.is_one_part and int(sample.open.sum()) <= EXACT_UP_TO
     reach = partitioned.customers if is_small else FIRST_REACH
     while True:
         is_last = reach >= partitioned.customers

@@ -30,7 +30,7 @@ def budget_curve(planner: Planner, sums: Sums) -> list[BudgetPoint]:
     costs = (sums.offers * planner.costs).sum(axis=(1, 2))
     by_arm = np.column_stack([costs, sums.gains.sum(axis=(1, 2)), sums.values.sum(axis=(1, 2))])
     budget = planner.spec.budget
-    has_money_left = budget is None or budget - costs[[CONTACT, EXPLORE]].sum() >= planner.costs.max()
+    has_money_left = budget is None or bool(budget - costs[[CONTACT, EXPLORE]].sum() >= planner.costs.max())
     points = _through_plan(points, by_arm[CONTACT], has_money_left) + by_arm[EXPLORE]
     return [BudgetPoint(cost=cost, expected_sales=sales, expected_profit=profit) for cost, sales, profit in points]
 

@@ -31,7 +31,7 @@ class Plans:
     uses: Floats
 
     @classmethod
-    def ask(cls, partitioned: PartitionedProblem, requests: list[Request]) -> list["Plans"]:
+    def ask(cls, partitioned: PartitionedProblem, requests: list[Request]) -> list[Plans]:
         """What the customers choose, for each request. Every part is visited once at most."""
         asked = np.concatenate([ranges for ranges, _, _ in requests])
         totals = [np.zeros((len(ranges), 2 + prices.shape[-1])) for ranges, _, prices in requests]
@@ -44,13 +44,13 @@ class Plans:
         ]
 
     @classmethod
-    def join(cls, parts: list["Plans"]) -> "Plans":
+    def join(cls, parts: list[Plans]) -> Plans:
         return cls(*(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True)))
 
-    def take(self, wanted: NDArray[Any]) -> "Plans":
+    def take(self, wanted: NDArray[Any]) -> Plans:
         return Plans(*(array[wanted] for array in vars(self).values()))
 
-    def distinct(self) -> "Plans":
+    def distinct(self) -> Plans:
         """Prices that differ a little make the same plan for most ranges."""
         fingerprints = (self.uses * np.random.default_rng(0).random(self.uses.shape[1])).sum(axis=1)
         firsts = np.unique(np.column_stack([self.ranges, self.values, fingerprints]), axis=0, return_index=True)[1]
@@ -87,7 +87,7 @@ class PlanMixture:
     excess: Floats  # over each limit
 
     @classmethod
-    def of(cls, plans: Plans, bounds: Floats, usual: Floats, lowest: Floats, highest: Floats) -> "PlanMixture":
+    def of(cls, plans: Plans, bounds: Floats, usual: Floats, lowest: Floats, highest: Floats) -> PlanMixture:
         """Prices stay between `lowest`, which an unused unit of a limit earns, and `highest`, which buys one more.
 
         Each plan is written as its difference from its range's best at the `usual` prices. That leaves the programme

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,6 @@ from propensity.engines.parts import Parts
 from propensity.evaluation.ranking import Floats
 from propensity.tables.threads import in_threads
 
-T = TypeVar("T")
 Ranges = NDArray[np.int64]  # a row for each: the first customer, and the one after the last
 
 # A part has this many customers, products and channels, but no more than this many customers.
@@ -89,7 +88,7 @@ class PartitionedProblem:
     def with_terms(self, **terms: Any) -> Self:
         return replace(self, load=partial(_changed, self.load, terms))
 
-    def visit(self, work: Callable[[Problem, int], T], ranges: Ranges | None = None) -> list[T]:
+    def visit[T](self, work: Callable[[Problem, int], T], ranges: Ranges | None = None) -> list[T]:
         """`work` gets each part that the ranges touch, or every part, and the number of its first customer."""
         spans = [(0, self.customers)] if ranges is None else ranges
         part_of = partial(bisect_right, self.starts)
@@ -103,7 +102,9 @@ def _changed(load: Callable[[int], Problem], terms: dict[str, Any], part: int) -
     return replace(load(part), **terms)
 
 
-def _visited(load: Callable[[int], Problem], starts: Sequence[int], work: Callable[[Problem, int], T], part: int) -> T:
+def _visited[T](
+    load: Callable[[int], Problem], starts: Sequence[int], work: Callable[[Problem, int], T], part: int
+) -> T:
     return work(load(part), starts[part])
 
 

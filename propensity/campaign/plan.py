@@ -182,7 +182,7 @@ class Planner:
         options = permitted.sum(axis=(1, 2))
         if problem.households is not None:
             households = problem.households - start
-            options = np.bincount(households, options)[households]
+            options = np.bincount(households, options).astype(np.int64)[households]
             is_passed_over = np.isin(households, households[customers])
             is_passed_over[customers] = False
             could_be_chosen = matrix.stages == len(self.matrices.stages) - 1

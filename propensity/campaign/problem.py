@@ -64,7 +64,7 @@ class Problem:
         return np.where(ranges > 0, np.searchsorted(self.households, self.households[ranges - 1], "right"), 0)
 
     @staticmethod
-    def join(parts: "list[Problem]") -> "Problem":
+    def join(parts: list[Problem]) -> Problem:
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._by_customer
         }
@@ -125,7 +125,7 @@ class Problem:
         else:
             step = -(-len(ranges) // cores())
             list(in_threads(work, (slice(start, start + step) for start in range(0, len(ranges), step))))
-        return totals, contacts.reshape(len(ranges), np.prod(cells))
+        return totals, contacts.reshape(len(ranges), int(np.prod(cells)))
 
 
 @compiled

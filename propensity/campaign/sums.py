@@ -56,7 +56,9 @@ class Sums:
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        return cls(*(np.sum(by_part, axis=0) for by_part in zip(*(vars(part).values() for part in parts), strict=True)))
+        by_field = zip(*(vars(part).values() for part in parts), strict=True)
+        totals: list[Any] = [np.sum(by_part, axis=0) for by_part in by_field]
+        return cls(*totals)
 
 
 def sent(by_arm: NDArray[Any]) -> NDArray[Any]:

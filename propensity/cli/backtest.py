@@ -30,7 +30,7 @@ def backtest(
     run(context, lambda workspace: workspace.backtest(products or (), periods=periods, rules=rules or ()), _show)
 
 
-def _show(result: "Backtest") -> None:
+def _show(result: Backtest) -> None:
     for name, product in result.products.items():
         typer.secho(f"{name}: {product.verdict}", bold=True)
         words = WORDS[product.goal]

@@ -65,7 +65,7 @@ def _table(rows: list[dict[str, Any]]) -> None:
         cells = [[f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row.values()] for row in rows]
         widths = [max(map(len, column)) for column in zip(rows[0], *cells, strict=True)]
         for line in (list(rows[0]), *cells):
-            typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+            typer.echo("  ".join(map(str.ljust, line, widths, strict=True)).rstrip())
 
 
 def _evaluated(result: cf.Evaluation) -> None:

@@ -8,14 +8,13 @@ from dataclasses import asdict
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TypeVar
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from propensity import InputError, LateDataError, Workspace
 from propensity.cli.show import near
 
-R = TypeVar("R")
 NAMED_FILES = 12
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document; progress goes to standard error.")]
@@ -63,7 +62,7 @@ def _progress() -> Iterator[Callable[[str], None]]:
         yield lambda stage: bar.update(task, description=stage)
 
 
-def run(
+def run[R](
     context: typer.Context, call: Callable[[Workspace], R], show: Callable[[R], None], folder: Path | None = None
 ) -> R:
     as_json = context.params["as_json"]

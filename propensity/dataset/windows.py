@@ -26,12 +26,12 @@ class Windows:
     by_campaign: bool = False  # the rows have `campaign`, and only one campaign's windows exclude each other
 
     @classmethod
-    def whole_days(cls, days: int) -> "Windows":
+    def whole_days(cls, days: int) -> Windows:
         """From the start of the row's day."""
         return cls(False, "s.t", str(days * DAY - 1), str(days - 1))
 
     @classmethod
-    def after(cls, contacts: Log, purchases: Log, days: int) -> "Windows":
+    def after(cls, contacts: Log, purchases: Log, days: int) -> Windows:
         # Unless both logs have times, nobody can say which came first within a day, and whole days are compared.
         timed = contacts.has_times and purchases.has_times
         span, last_day = ("span", "last_day") if "until_day" in contacts.columns else (str(days * DAY), str(days))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -14,7 +14,6 @@ from propensity.engines.unions import alike_files, union_by_name
 from propensity.specs.errors import InputError
 from propensity.tables.parquet import Footer
 
-T = TypeVar("T")
 Transform = Callable[[pa.Table], pa.Table]
 
 
@@ -82,13 +81,13 @@ class Engine(ABC):
         """Kept. `transform` may run in another process, on batches of any size and in any order."""
 
     @abstractmethod
-    def stream(self, work: Callable[[int], T], numbers: Sequence[int]) -> Iterable[T]:
+    def stream[T](self, work: Callable[[int], T], numbers: Sequence[int]) -> Iterable[T]:
         """The results of `work`, in order. It may run in another process, and more than once.
 
         A distributed engine holds all the results at once, so there they must be small.
         """
 
-    def each(self, work: Callable[[int], T], numbers: Sequence[int]) -> list[T]:
+    def each[T](self, work: Callable[[int], T], numbers: Sequence[int]) -> list[T]:
         return list(self.stream(work, numbers))
 
     @abstractmethod

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from propensity.engines.base import Engine, T, Transform
+from propensity.engines.base import Engine, Transform
 from propensity.engines.failures import raise_if_explained
 from propensity.engines.memory import Memory
 from propensity.engines.shelf import COMPRESSED, Shelf, exact_path
@@ -143,7 +143,7 @@ class DuckEngine(Engine):
         self._kept.append(name)
         return name
 
-    def stream(self, work: Callable[[int], T], numbers: Sequence[int]) -> Iterator[T]:
+    def stream[T](self, work: Callable[[int], T], numbers: Sequence[int]) -> Iterator[T]:
         return in_threads(work, numbers)
 
     def batches(self, query: str) -> Iterator[pa.Table]:

@@ -31,7 +31,7 @@ class ExpressionTree:
         )
         try:
             parsed = sqlglot.parse(text, read="duckdb") if len(text) <= MAX_CHARACTERS else []
-        except (sqlglot.errors.SqlglotError, RecursionError):
+        except sqlglot.errors.SqlglotError, RecursionError:
             parsed = []
         if len(parsed) != 1 or parsed[0] is None:
             raise InputError(f"{self.where} cannot be read. {advice}")

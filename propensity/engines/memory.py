@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 import duckdb
 
-from propensity.engines.base import T
 from propensity.engines.sql import literal
 
 USUAL = "2GB"
@@ -29,7 +28,7 @@ class Memory:
         [(size,)] = self._database.execute("SELECT parse_formatted_bytes(current_setting('memory_limit'))").fetchall()
         return int(size)
 
-    def enough_for(self, statement: Callable[[], T]) -> T:
+    def enough_for[T](self, statement: Callable[[], T]) -> T:
         """The statement must leave nothing behind when it fails."""
         while True:
             limit = self.limit

@@ -19,7 +19,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from propensity.engines.base import Engine, T, Transform
+from propensity.engines.base import Engine, Transform
 from propensity.engines.failures import raise_if_explained
 from propensity.engines.spark_dialect import for_spark
 from propensity.specs.deployment import Spark
@@ -178,7 +178,7 @@ class SparkEngine(Engine):
         self._kept.append(name)
         return name
 
-    def stream(self, work: Callable[[int], T], numbers: Sequence[int]) -> list[T]:
+    def stream[T](self, work: Callable[[int], T], numbers: Sequence[int]) -> list[T]:
         if list(numbers) in ([], [0]):  # so little is not worth a job
             return [work(number) for number in numbers]
         tasks = self._spark.range(0, len(numbers), 1, len(numbers))

@@ -50,7 +50,7 @@ class Ranking:
         other._weigh(self.weights * factors)
         return other
 
-    def among(self, rows: NDArray[np.bool_]) -> "Ranking":
+    def among(self, rows: NDArray[np.bool_]) -> Ranking:
         return Ranking(self.thresholds[self.steps[rows]], self.labels[rows], self.weights[rows])
 
     def depths(self) -> Floats:

@@ -24,7 +24,7 @@ def load_cut_model(layout: Layout, name: str, product: Product, day: date | None
     return make_cut_model(name, number, files.load_model(versions.path(number)), product, layout.company)
 
 
-def last_outcome_day(record: "EvidenceRecord", product: Product) -> int | None:
+def last_outcome_day(record: EvidenceRecord, product: Product) -> int | None:
     """The last day whose purchases, or lack of them, a version learnt from. None if its rows had no dates."""
     if record.outcomes_through is not None or record.last_day is None:
         return record.outcomes_through

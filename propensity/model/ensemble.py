@@ -83,7 +83,7 @@ class Ensemble:
         )
 
     @classmethod
-    def weighted_sum(cls, members: Iterable[tuple[float, "Ensemble"]]) -> Self:
+    def weighted_sum(cls, members: Iterable[tuple[float, Ensemble]]) -> Self:
         used = [(np.float32(weight), member) for weight, member in members if weight > 0]
         firsts = np.cumsum([0, *(len(member.columns) for _, member in used)], dtype=np.int32)
 
@@ -110,7 +110,7 @@ class Ensemble:
         sums = kernels.tabulate(self.leaf_tables, self.leaf_asked, self.leaf_answers, self.leaf_values, len(self.cuts))
         return np.rint(sums * UNITS).astype(np.int32)
 
-    def part(self, span: slice, *, touching: bool = True) -> "TermGroup":
+    def part(self, span: slice, *, touching: bool = True) -> TermGroup:
         """The terms that read any of the columns in `span`, or all the others."""
         inside = np.zeros(len(self.linear), bool)
         inside[span] = True
@@ -125,7 +125,7 @@ class Ensemble:
         )
 
     @cached_property
-    def _all_terms(self) -> "TermGroup":
+    def _all_terms(self) -> TermGroup:
         return self.part(slice(0), touching=False)
 
     def log_odds(self, units: NDArray[np.int32]) -> NDArray[np.float64]:

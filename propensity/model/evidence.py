@@ -65,4 +65,4 @@ class Evidence:
 
     held_out: HeldOut
     cutoff_curve: CutoffCurve  # of the model that scored `held_out`
-    record: "EvidenceRecord"
+    record: EvidenceRecord

@@ -100,7 +100,7 @@ def _bin_shares(folder: Path) -> dict[str, list[float]]:
     return {}
 
 
-def load_record(folder: Path) -> "EvidenceRecord":
+def load_record(folder: Path) -> EvidenceRecord:
     from propensity.model.record import EvidenceRecord  # scoring never needs it
 
     return EvidenceRecord.model_validate_json(_read(folder, "evidence.json"))
@@ -145,7 +145,7 @@ def _read(folder: Path, name: str) -> bytes:
                 "Upgrade propensity."
             )
         expected = manifest.sha256[name]
-    except (FileNotFoundError, ValueError, KeyError):
+    except FileNotFoundError, ValueError, KeyError:
         raise InputError(f"{where}/{MANIFEST}: is missing or damaged. {remedy}") from None
     content = (folder / name).read_bytes() if (folder / name).is_file() else b""
     if hashlib.sha256(content).hexdigest() != expected:

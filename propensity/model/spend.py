@@ -27,7 +27,7 @@ class SpendModel:
         return {"average": self.average, "features_added": self.features_added, **self.ensemble.arrays()}
 
     @classmethod
-    def from_arrays(cls, average: Any, features_added: Any, **ensemble: Any) -> "SpendModel":
+    def from_arrays(cls, average: Any, features_added: Any, **ensemble: Any) -> SpendModel:
         return cls(Ensemble(**ensemble), float(average), int(features_added))
 
 

@@ -180,7 +180,7 @@ class Builder:
             build = ProductBuild(name, "unchanged", list(settled)[-1], versions.champion())
         try:
             summary = refresh_report(self._layout, name, self._progress)
-        except (InputError, OSError):
+        except InputError, OSError:
             raise
         except Exception as error:
             build.warnings = [

@@ -70,7 +70,7 @@ class HeldOutFigures(StoredRecord):
     calibration: Deciles
     uncalibrated: Reliability
     ece_before: float  # before calibration
-    channels: dict[str, "HeldOutFigures"] = {}  # a split's largest channels; absent in a channel's own figures
+    channels: dict[str, HeldOutFigures] = {}  # a split's largest channels; absent in a channel's own figures
 
 
 class ListFigures(StoredRecord):

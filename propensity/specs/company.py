@@ -72,6 +72,6 @@ class Company(Spec):
     def _timezone(cls, name: str) -> str:
         try:
             ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             raise ValueError(f"is not a time zone. {suggestion(name, sorted(available_timezones()))}") from None
         return name

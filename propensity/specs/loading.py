@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import ValidationError
@@ -14,7 +14,6 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
 
-S = TypeVar("S", bound=Spec)
 KeyPath = tuple[str | int, ...]
 
 
@@ -85,11 +84,13 @@ class Document:
             if key.lower() not in skip and self.settings.get(key.lower()) is None:
                 self.settings[key.lower()] = value
 
-    def parse(self, spec: type[S]) -> S:
+    def parse[S: Spec](self, spec: type[S]) -> S:
         return validate(spec, self.settings, self.name, self._lines)
 
 
-def validate(spec: type[S], settings: dict[str, Any], where: str, lines: dict[KeyPath, int] | None = None) -> S:
+def validate[S: Spec](
+    spec: type[S], settings: dict[str, Any], where: str, lines: dict[KeyPath, int] | None = None
+) -> S:
     """The spec, or an InputError about its first fault."""
     try:
         return spec.model_validate(settings)

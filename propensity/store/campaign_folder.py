@@ -39,7 +39,7 @@ class StoredCampaign:
         """The checksums of lists that were edited or deleted before the ledger had a copy."""
         return {file: digest for file, digest in self.record.files.items() if not (self.folder / file).exists()}
 
-    def is_same_send(self, other: "StoredCampaign") -> bool:
+    def is_same_send(self, other: StoredCampaign) -> bool:
         ours, theirs = self.record, other.record
         return (ours.campaign, ours.date, ours.origin) == (theirs.campaign, theirs.date, theirs.origin)
 
@@ -56,7 +56,7 @@ def read_campaign(folder: Path, root: Path) -> StoredCampaign | None:
         if manifest["format"] == 1:
             manifest |= {"format": FORMAT, "origin": manifest["files"][ASSIGNMENTS]}
         return StoredCampaign(CampaignRecord.model_validate(manifest), folder, where)
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError:
         if not any((folder / file).exists() for file in (ASSIGNMENTS, AUDIENCE)):
             return None
     raise DamagedManifestError(f"{where}/{MANIFEST}: is missing or damaged. Restore the folder from a backup.")

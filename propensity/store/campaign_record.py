@@ -189,10 +189,10 @@ class CampaignRecord(Record):
         """The offers that are left to send."""
         return self.outlook.contacts - sum(amendment.offers for amendment in self.amendments)
 
-    def amended(self, amendment: Amendment) -> "CampaignRecord":
+    def amended(self, amendment: Amendment) -> CampaignRecord:
         return self.model_copy(update={"amendments": [*self.amendments, amendment]})
 
-    def precedes(self, other: "CampaignRecord") -> bool:
+    def precedes(self, other: CampaignRecord) -> bool:
         """Whether it was committed first, so that the other was planned around it."""
         return (self.sequence, self.date, self.campaign) < (other.sequence, other.date, other.campaign)
 

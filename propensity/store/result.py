@@ -28,13 +28,13 @@ class Result:
 class TableResult(Result):
     """The result of a command that wrote one table."""
 
-    _output: "Output"
+    _output: Output
 
-    def written_to(self, output: "Output") -> Self:
+    def written_to(self, output: Output) -> Self:
         self._output = output
         return self
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """The rows that were written, with ids as text."""
         return self._output.rows().to_pandas()
 

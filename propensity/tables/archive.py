@@ -42,7 +42,7 @@ class Archive(Table):
     def _unpacking(self) -> Iterator[None]:
         try:
             yield
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        except zipfile.BadZipFile, zlib.error, EOFError, RuntimeError:
             raise InputError(
                 f"{self.name}: cannot be unpacked: it is damaged or has a password. Unpack it, or download it again."
             ) from None

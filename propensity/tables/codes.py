@@ -1,7 +1,6 @@
 """Cells that name things: ids, categories, channels, yes and no."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,7 +28,7 @@ NO_ID = (
     "undefined",
 )
 
-Cells: TypeAlias = pa.Array | pa.ChunkedArray
+type Cells = pa.Array | pa.ChunkedArray
 
 
 def flat(cells: Cells) -> pa.Array:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -24,8 +24,6 @@ from propensity.tables.threads import in_threads
 CELLS_AT_ONCE = 16_000_000
 # Up to here, compressing would cost more time than the space is worth.
 PLAIN_BYTES = 1 << 30
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -130,7 +128,7 @@ class StoredColumns:
         return cells if piece.type == stored else cells.cast(stored)
 
 
-def each_column(work: Callable[[str], T], names: Sequence[str], rows: int) -> Iterator[T]:
+def each_column[T](work: Callable[[str], T], names: Sequence[str], rows: int) -> Iterator[T]:
     """Like `map`, in threads, for work that holds a whole column of this many rows."""
     at_once = max(CELLS_AT_ONCE // max(rows, 1), 2)
     for first in range(0, len(names), at_once):

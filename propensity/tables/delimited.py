@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 import chardet
 import pyarrow as pa
@@ -31,8 +31,6 @@ HEAD_BYTES = 16 << 20
 BLOCK_BYTES, BLOCKS_IN_BATCH = 4 << 20, 4
 MAX_CELL_CHARACTERS = 1_000_000
 _RELEASE_SECONDS = 2
-
-T = TypeVar("T")
 
 
 class DelimitedFile(Table):
@@ -243,7 +241,7 @@ def _gathered(blocks: Iterator[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(batch)
 
 
-def _lend(value: T, loans: ExitStack) -> T:
+def _lend[T](value: T, loans: ExitStack) -> T:
     """Hand Arrow a Python object, and on leaving `loans` wait until it has let go.
 
     It does so in a thread of its own, which aborts the process if Python has begun to exit by then.

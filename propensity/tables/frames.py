@@ -26,7 +26,7 @@ def save_frame(frame: Any, path: Path) -> None:
         frame = _fit_for_arrow(frame)
     try:
         rows = pa.RecordBatchReader.from_stream(frame).read_all()
-    except (TypeError, pa.ArrowInvalid):
+    except TypeError, pa.ArrowInvalid:
         raise InputError(
             f"Give a path, or a pandas, Polars or Arrow table; this is a {type(frame).__name__}. "
             "A Series becomes a table with .to_frame(), and a lazy frame with .collect()."

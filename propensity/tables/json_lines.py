@@ -37,7 +37,7 @@ class JsonLinesFile(Table):
                         yield number, _flat(json.loads(line, parse_int=str, parse_float=str, parse_constant=str))
             except UnicodeError:
                 raise InputError(f"{self.name}: is not UTF-8 text. Save it as UTF-8.") from None
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 raise InputError(
                     f"{self.name}, line {number}: is not one whole JSON record. Export JSON Lines, with one "
                     "{...} on each line, or CSV."

@@ -46,7 +46,7 @@ class Table(ABC):
         """Those that can be read whatever they hold: all but a name that the file has twice."""
         return self.columns
 
-    def parts(self) -> Sequence["Table"]:
+    def parts(self) -> Sequence[Table]:
         """The files that it is made of, in order."""
         return [self]
 

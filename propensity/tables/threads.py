@@ -4,13 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import pyarrow as pa
 from joblib import cpu_count
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @cache
@@ -21,7 +17,7 @@ def cores() -> int:
     return count
 
 
-def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def side_by_side[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """A few long jobs, all at once: three jobs that share two cores end sooner than two and then one."""
     jobs = list(items)
     if cores() == 1 or len(jobs) < 2:
@@ -30,7 +26,7 @@ def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(pool.map(work, jobs))
 
 
-def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def in_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, in order, with only a few items in memory at a time."""
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(cores())

@@ -107,7 +107,7 @@ def _outside(feature: Feature, inputs: InputCounts, dated: bool) -> str | None:
     if feature.name not in inputs.samples:
         return None
     values, is_outside = far_outside(inputs.samples[feature.name], feature.known_range, feature.kind == "date")
-    if not _is_mostly(is_outside.sum(), len(values)):
+    if not _is_mostly(int(is_outside.sum()), len(values)):
         return None
 
     def shown(value: float) -> str:

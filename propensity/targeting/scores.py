@@ -45,7 +45,7 @@ class InputCounts:
     empty: Counter[str] = field(default_factory=Counter)
     samples: dict[str, NDArray[np.float32]] = field(default_factory=dict)  # some values of each number, evenly spread
 
-    def __add__(self, other: Self) -> "InputCounts":
+    def __add__(self, other: Self) -> InputCounts:
         rows, samples = self.rows + other.rows, self.samples | other.samples
         for name in self.samples.keys() & other.samples.keys():
             shares = (

@@ -40,7 +40,7 @@ class Tally:
         scores, inside, selected = map(int, counts)
         return cls(everyone - unscored, unscored, scores, inside, selected, verdicts.scores.inputs)
 
-    def __add__(self, other: Self) -> "Tally":
+    def __add__(self, other: Self) -> Tally:
         return Tally(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
     @property

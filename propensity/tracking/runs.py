@@ -112,5 +112,5 @@ def _receipts(layout: Layout) -> Path:
 def _read_receipt(layout: Layout, name: str) -> Receipt:
     try:
         return Receipt.model_validate(read_json(_receipts(layout) / f"{name}.json"))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return Receipt()

@@ -54,7 +54,7 @@ class Destination:
     names: Mlflow
 
     @classmethod
-    def of(cls, layout: Layout) -> "Destination":
+    def of(cls, layout: Layout) -> Destination:
         tracking = os.environ.get("MLFLOW_TRACKING_URI") or _uri(layout.root / DATABASE)
         return cls(layout.root, tracking, os.environ.get("MLFLOW_REGISTRY_URI") or tracking, layout.company.mlflow)
 

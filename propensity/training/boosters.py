@@ -25,7 +25,7 @@ class Rows:
     labels: NDArray[np.bool_]
     offsets: Floats | None = None  # the log odds that trees go on from; they are no part of the fitted model
 
-    def take(self, rows: NDArray[np.int64]) -> "Rows":
+    def take(self, rows: NDArray[np.int64]) -> Rows:
         return Rows(
             self.bins.take(rows, axis=1), self.labels[rows], None if self.offsets is None else self.offsets[rows]
         )

@@ -27,7 +27,7 @@ class ScoredRows:
     channels: NDArray[np.int32]
     channel_slots: int
 
-    def take(self, rows: NDArray[np.bool_]) -> "ScoredRows":
+    def take(self, rows: NDArray[np.bool_]) -> ScoredRows:
         return ScoredRows(self.sample.take(rows), self.scores[rows], self.channels[rows], self.channel_slots)
 
 

@@ -110,4 +110,4 @@ def fit_leaning(
         / (1 - weight)
         * (1 + ONE_PERIOD_DOUBT * of_history * (by_period @ by_period / by_period.sum() ** 2) ** 2)
     )
-    return Leaning(round(min(odds / (1 + odds), MOST_WEIGHT), 2), level)
+    return Leaning(round(min(float(odds / (1 + odds)), MOST_WEIGHT), 2), level)

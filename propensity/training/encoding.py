@@ -27,7 +27,7 @@ class Encoded:
     features: list[Feature]
     bins: Bins
 
-    def only(self, names: Iterable[str]) -> "Encoded":
+    def only(self, names: Iterable[str]) -> Encoded:
         wanted = set(names)
         span_of = spans(self.features)
         kept = [feature for feature in self.features if feature.name in wanted]

@@ -18,10 +18,17 @@ OPENMP_ADVICE = {
 
 
 @contextmanager
-def _needing_openmp() -> Iterator[None]:
-    """LightGBM's wheels do not bring the OpenMP library that they are linked to."""
+def _needing_a_whole_install() -> Iterator[None]:
+    """Our wheel does not bring LightAutoML, and LightGBM's do not bring the OpenMP library that they are linked to."""
     try:
         yield
+    except ModuleNotFoundError as error:
+        if error.name != "lightautoml":
+            raise
+        raise InputError(
+            "LightAutoML, which trains the models, is not installed. "
+            "Run `pip install --no-deps lightautoml==0.4.2`, then build again."
+        ) from error
     except OSError as error:
         # Windows names only the library that it was asked for, not the one that is missing.
         if not any(library in str(error) for library in ("libomp", "libgomp", "lib_lightgbm.dll")):
@@ -33,7 +40,7 @@ def _needing_openmp() -> Iterator[None]:
 
 
 # Leaving errstate undoes its call of np.seterr, which would hide numerical faults in the whole process.
-with warnings.catch_warnings(), redirect_stdout(io.StringIO()), np.errstate(), _needing_openmp():
+with warnings.catch_warnings(), redirect_stdout(io.StringIO()), np.errstate(), _needing_a_whole_install():
     warnings.simplefilter("ignore")
     from lightautoml.automl.base import AutoML
     from lightautoml.automl.blend import WeightedBlender

@@ -105,7 +105,7 @@ class LinearMember(Member):
         models = fit_linear(fold.train.bins, fold.train.labels, self._penalties)
         best = int(np.argmin([log_losses(model.score(fold.valid.bins), fold.valid.labels).mean() for model in models]))
         effects = np.take_along_axis(models[best].linear, fold.valid.bins[:, :ROWS_FOR_IMPORTANCE], axis=1)
-        return FoldFit(models[best], self._penalties[best], effects.var(axis=1))
+        return FoldFit(models[best], self._penalties[best], effects.var(axis=1).astype(np.float64))
 
     def fit_all(self, bins: Bins, labels: NDArray[np.bool_]) -> Ensemble:
         return fit_linear(bins, labels, [np.exp(np.mean([np.log(fit.setting) for fit in self.models]))])[0]

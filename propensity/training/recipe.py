@@ -192,7 +192,7 @@ def train(dataset: Dataset, product: Product, workspace: Path, stage: Stage, is_
     return TrainedModel(model, held_out, cutoff_curve, findings, customers)
 
 
-def _members(blend: "FittedBlend", leaning: Leaning, encoded: Encoded, sample: Sample) -> dict[str, BlendMember]:
+def _members(blend: FittedBlend, leaning: Leaning, encoded: Encoded, sample: Sample) -> dict[str, BlendMember]:
     members = {
         name: BlendMember(weight=weight * (1 - leaning.weight), roc_auc=blend.member_aucs[name])
         for name, weight in blend.weights.items()

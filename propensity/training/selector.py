@@ -54,7 +54,7 @@ def unusable(encoded: Encoded, channel: str | None) -> dict[str, str]:
 
 
 def select_features(encoded: Encoded, sample: Sample, channel: str | None, top: int | None, seed: int) -> Selected:
-    room = ROOM_FOR_DOUBT + min(sample.labels.sum(), (~sample.labels).sum()) // RESPONDERS_FOR_ONE_MORE
+    room = ROOM_FOR_DOUBT + int(np.bincount(sample.labels, minlength=2).min()) // RESPONDERS_FOR_ONE_MORE
     rows = balanced_rows(sample.labels, MOST_RESPONDERS)
     encoded = Encoded(encoded.features, encoded.bins.take(rows, axis=1))
     sample = sample.take(rows)

@@ -86,7 +86,7 @@ def stand_in(dataset: Dataset, product: Product) -> TrainedModel:
         is_borrowed=True,
     )
     # The scores knew nothing of these sales, so they can judge the ranking, though too roughly for any promise.
-    can_judge = min(borrowing.responders, own.labels.sum(), (~own.labels).sum()) >= FEWEST_FOR_AUC
+    can_judge = min(borrowing.responders, int(own.labels.sum()), int((~own.labels).sum())) >= FEWEST_FOR_AUC
     roc_auc = Ranking(own_scores, own.labels, own.weights).roc_auc() if can_judge else None
     importance = dict(zip(slopes, np.abs(model.contributions(bins)).mean(axis=0).tolist(), strict=True))
     findings = _findings(dataset, borrowing, importance, roc_auc)

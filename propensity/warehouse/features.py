@@ -215,7 +215,7 @@ def runs_of_days(
     """
     days = sorted(rows_by_day)
     editions = [[source.edition(day) for source in feature_sources.values()] for day in days]
-    moves = [sum(map(operator.ne, today, next_day)) for today, next_day in pairwise(editions)]
+    moves = [sum(map(operator.ne, today, next_day, strict=True)) for today, next_day in pairwise(editions)]
     earlier = np.cumsum([0, *(rows_by_day[day] for day in days)])
     first = 0
     while first < len(days) - 1 and earlier[-1] - earlier[first] > LONGEST_RUN * rows_in_run:

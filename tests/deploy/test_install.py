@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import propensity
 from tests.support import contacts, in_new_process, require, table_workspace
 
 PROJECT = Path(__file__).parents[2]
+[LIGHTAUTOML] = tomllib.loads((PROJECT / "pyproject.toml").read_text())["dependency-groups"]["lightautoml"]
 COMPILE = """
 import numpy as np
 from propensity.affinity import kernels
@@ -31,6 +33,16 @@ def refuse(event, details):
 sys.addaudithook(refuse)
 main()
 """
+WITHOUT_LIGHTAUTOML = """
+import sys
+from propensity.cli.main import main
+class Absent:
+    def find_spec(name, path, target):
+        if name == "lightautoml":
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Absent)
+main()
+"""
 
 
 def test_loops_compile_where_nothing_can_be_written(tmp_path):
@@ -45,12 +57,17 @@ def test_loops_compile_where_nothing_can_be_written(tmp_path):
     assert run.stdout == "[7 5] None\n", run.stderr
 
 
-def test_a_missing_openmp_gives_one_message(tmp_path):
+@pytest.mark.parametrize(
+    ("program", "advice"),
+    [(WITHOUT_OPENMP, "lacks the OpenMP library"), (WITHOUT_LIGHTAUTOML, f"pip install --no-deps {LIGHTAUTOML}`")],
+    ids=["OpenMP", "LightAutoML"],
+)
+def test_a_missing_library_gives_one_message(tmp_path, program, advice):
     table_workspace(tmp_path, contacts(1200, 1), id="id")
     shutil.copy(tmp_path / "products" / "offer.yaml", tmp_path / "products" / "other.yaml")
-    run = in_new_process("-c", WITHOUT_OPENMP, "-C", tmp_path, "build")
+    run = in_new_process("-c", program, "-C", tmp_path, "build")
     assert run.returncode == 2, run.stderr
-    assert run.stderr.count("lacks the OpenMP library") == 1
+    assert run.stderr.count(advice) == 1
     assert "Traceback" not in run.stderr
 
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from propensity.affinity.features.events import DAY_BITS, LAST_DAY, ItemEvents
 from propensity.affinity.features.series import Series
-
-T = TypeVar("T")
 
 
 class Cohort:
@@ -27,7 +25,7 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.days)
 
-    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+    def shared[T](self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._shared:
             self._shared[key] = make()
         return self._shared[key]

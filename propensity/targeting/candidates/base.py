@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,6 @@ from propensity.targeting.lineup import Offering
 from propensity.targeting.scores import PartScores
 from propensity.warehouse.warehouse import Warehouse
 
-T = TypeVar("T")
 Rows = NDArray[np.int64]  # places in one part
 
 
@@ -90,7 +89,7 @@ class Candidates(ABC):
         """Room for what later steps keep of each part. From now on the parts can be visited more than once."""
 
     @abstractmethod
-    def visit(self, work: Callable[[Part], T], numbers: Sequence[int] | None = None) -> Iterable[T]:
+    def visit[T](self, work: Callable[[Part], T], numbers: Sequence[int] | None = None) -> Iterable[T]:
         """The results of `work` on these parts, or all, in order. It may run in another process."""
 
     @property

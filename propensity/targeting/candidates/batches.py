@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,6 @@ from propensity.tables.memory import MemoryTable
 from propensity.tables.threads import in_threads
 from propensity.tables.typed import TypedReader
 from propensity.warehouse.logs import day_number
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ class BatchReader:
     def id_names(self) -> list[str]:
         return list(self._ids) or ["row"]
 
-    def map(self, work: Callable[[int, Batch], T], extra: Sequence[str] = ()) -> Iterator[T]:
+    def map[T](self, work: Callable[[int, Batch], T], extra: Sequence[str] = ()) -> Iterator[T]:
         """Apply `work` to each batch and its number, in order. The batch's cells have the `extra` columns too."""
         table = self.reader.table
         wanted = [*self._columns.values(), *self._ids.values(), *([self._date] if self._date else []), *extra]

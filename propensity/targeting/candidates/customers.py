@@ -16,7 +16,7 @@ from propensity.engines.sql import KEY_SEPARATOR
 from propensity.specs.errors import InputError
 from propensity.tables import codes
 from propensity.tables.table import lined_up, name_key
-from propensity.targeting.candidates.base import Candidates, Part, Rows, T
+from propensity.targeting.candidates.base import Candidates, Part, Rows
 from propensity.targeting.candidates.customer_file import CustomerFile
 
 CUSTOMER_ROWS = "customers"  # the name, among the parts' files, of the one with a row for each customer
@@ -103,7 +103,7 @@ class CustomerCandidates(Candidates):
         """It is sent to the workers. Candidates that are scored have one."""
         raise NotImplementedError
 
-    def visit(self, work: Callable[[Part], T], numbers: Sequence[int] | None = None) -> Iterable[T]:
+    def visit[T](self, work: Callable[[Part], T], numbers: Sequence[int] | None = None) -> Iterable[T]:
         wanted = self.scratch.numbers if numbers is None else numbers
         return self.engine.stream(partial(_visit, self._part_opener(), work), wanted)
 
@@ -127,5 +127,5 @@ class CustomerCandidates(Candidates):
         return f"SELECT s.*{selects} FROM ({query}) AS s LEFT JOIN {columns} AS k ON k.id = s.customer"
 
 
-def _visit(open_part: Callable[[int], Part], work: Callable[[Part], T], number: int) -> T:
+def _visit[T](open_part: Callable[[int], Part], work: Callable[[Part], T], number: int) -> T:
     return work(open_part(number))

@@ -29,7 +29,7 @@ from propensity.tables import codes
 from propensity.tables.table import BATCH_ROWS, name_key, stack
 from propensity.tables.threads import in_threads
 from propensity.tables.typed import TypedReader
-from propensity.targeting.candidates.base import Candidates, Part, RepeatedRows, Rows, T, distinct_channels
+from propensity.targeting.candidates.base import Candidates, Part, RepeatedRows, Rows, distinct_channels
 from propensity.targeting.candidates.batches import Batch, BatchReader
 from propensity.targeting.candidates.log_features import missing_log_features
 from propensity.targeting.candidates.source import CandidateSource
@@ -115,7 +115,7 @@ class FileCandidates(Candidates):
     def engine(self) -> Engine:
         return self.warehouse.local
 
-    def read(self, work: Callable[[FilePart], T]) -> Iterable[T]:
+    def read[T](self, work: Callable[[FilePart], T]) -> Iterable[T]:
         """One pass over the file itself."""
         spec = self.offerings[0].product.table
         positive = spec.positive if spec and not spec.other_products else None
@@ -129,7 +129,7 @@ class FileCandidates(Candidates):
 
         return self._batches.map(as_part, [*self._kept, *filter(None, [self._target])])
 
-    def visit(self, work: Callable[[Part], T], numbers: Sequence[int] | None = None) -> Iterable[T]:
+    def visit[T](self, work: Callable[[Part], T], numbers: Sequence[int] | None = None) -> Iterable[T]:
         if not self._spooled:
             return self.read(work)
         return in_threads(lambda number: work(self._part(number)), numbers or range(len(self._spooled)))

@@ -14,7 +14,7 @@ from propensity.specs.errors import InputError
 from propensity.store.outputs import Output
 from propensity.tables.export import export
 from propensity.tables.table import BATCH_ROWS, name_key
-from propensity.targeting.candidates.base import Part, T, check_column_names
+from propensity.targeting.candidates.base import Part, check_column_names
 from propensity.targeting.cutoff import Judge, Verdicts
 from propensity.targeting.likeness import UnlikeTrainingError
 from propensity.targeting.pipeline import Screened
@@ -162,7 +162,7 @@ class _StartAgainError(Exception):
     """What was written so far must be thrown away."""
 
 
-def _until_settled(deliver: Callable[[], T]) -> T:
+def _until_settled[T](deliver: Callable[[], T]) -> T:
     try:
         return deliver()
     except _StartAgainError:
