@@ -16,7 +16,8 @@ from propensity.store.campaign_folder import DamagedManifestError, StoredCampaig
 from propensity.store.layout import Layout
 from propensity.store.lists import campaign_folders
 from propensity.store.outputs import written_outputs
-from propensity.tables.atomic import DRAFT_MARK
+from propensity.tables import listing
+from propensity.tables.atomic import is_not_draft
 from propensity.tables.files import file_label, source_files
 from propensity.tables.formats import TABLE_SUFFIXES
 
@@ -38,9 +39,8 @@ def files_under(path: Path) -> Iterator[Path]:
     """A file itself, or all in a folder, less the drafts of running commands."""
     if path.is_file():
         yield path
-    for parent, folders, files in os.walk(path, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith(DRAFT_MARK))
-        yield from (Path(parent, name) for name in sorted(files) if not name.startswith(DRAFT_MARK))
+    for folder, names in listing.walk(path, is_not_draft, follow_links=True):
+        yield from (folder / name for name in names)
 
 
 class Inventory:

@@ -11,6 +11,7 @@ from propensity.specs.data import FeatureTable
 from propensity.specs.errors import InputError, suggestion
 from propensity.specs.loading import Document
 from propensity.specs.product import Product
+from propensity.tables import listing
 
 COMPANY_FILE = "propensity.yaml"
 LOG_KEYS = ("codes", "like", "response_days", "repeat_after_days")
@@ -40,7 +41,7 @@ class Layout:
 
     def spec_files(self, folder: str) -> dict[str, Path]:
         files: dict[str, Path] = {}
-        for path in sorted((self.root / folder).glob("[!.]*")):
+        for path in listing.children(self.root / folder):
             if path.suffix.lower() in (".yaml", ".yml") and files.setdefault(path.stem, path) != path:
                 raise InputError(f"{folder}: has both {files[path.stem].name} and {path.name}. Keep one.")
         return files
@@ -51,7 +52,7 @@ class Layout:
     @cached_property
     def company(self) -> Company:
         path = self.root / COMPANY_FILE
-        return self.document(path).parse(Company) if path.is_file() else Company()
+        return self.document(path).parse(Company) if listing.is_file(path) else Company()
 
     @cached_property
     def _product_files(self) -> dict[str, Path]:

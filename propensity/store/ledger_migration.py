@@ -19,6 +19,7 @@ from propensity.store.campaign_folder import (
 from propensity.store.campaign_record import ASSIGNMENTS, MANIFEST, CampaignRecord
 from propensity.store.layout import Layout, check_name
 from propensity.store.lists import campaign_folders
+from propensity.tables import listing
 from propensity.tables.atomic import atomic_file
 
 
@@ -40,7 +41,7 @@ def new_ledger_folder(layout: Layout, record: CampaignRecord) -> Path:
 
 
 def _recorded_campaigns(layout: Layout) -> list[StoredCampaign]:
-    campaigns = (read_campaign(folder, layout.root) for folder in sorted(layout.ledger.glob("[!.]*/")))
+    campaigns = (read_campaign(folder, layout.root) for folder in listing.children(layout.ledger))
     return [campaign for campaign in campaigns if campaign]
 
 

@@ -1,6 +1,5 @@
 """lists/: the analyst's copies of campaigns, theirs to send, edit, move or delete."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +8,8 @@ from pathlib import Path
 from propensity.store.campaign_folder import StoredCampaign, copy_file, read_campaign
 from propensity.store.campaign_record import ASSIGNMENTS, MANIFEST, CampaignRecord
 from propensity.store.layout import Layout, check_name
-from propensity.tables.atomic import DRAFT_MARK, atomic_file, atomic_folder, copy_privately, restore_folder
+from propensity.tables import listing
+from propensity.tables.atomic import atomic_file, atomic_folder, copy_privately, is_not_draft, restore_folder
 
 
 def list_folder(layout: Layout, name: str) -> Path:
@@ -30,10 +30,9 @@ def listed_campaign(layout: Layout, name: str) -> StoredCampaign | None:
 
 def campaign_folders(layout: Layout) -> Iterator[Path]:
     """Every folder under lists/ that may hold a campaign, however it was renamed or filed away."""
-    for parent, folders, files in os.walk(layout.lists, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith(DRAFT_MARK))
-        if MANIFEST in files or Path(parent, ASSIGNMENTS).exists():
-            yield Path(parent)
+    for folder, files in listing.walk(layout.lists, is_not_draft, follow_links=True):
+        if MANIFEST in files or ASSIGNMENTS in files:
+            yield folder
 
 
 @contextmanager

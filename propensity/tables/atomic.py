@@ -162,3 +162,7 @@ def write_json(target: Path, document: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def is_not_draft(name: str) -> bool:
+    return not name.startswith(DRAFT_MARK)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from propensity.specs.errors import InputError, suggestion
 from propensity.specs.source import Place
-from propensity.tables import lakes
+from propensity.tables import lakes, listing
 from propensity.tables.delta import LOG_FOLDER, DeltaEntry, DeltaFile, live_files
 from propensity.tables.formats import PARQUET_SUFFIXES, TABLE_SUFFIXES, open_file
 from propensity.tables.overlap import group_exports
@@ -65,7 +65,7 @@ def source_files(path: str, root: Path) -> list[Path]:
 def data_files(path: str, root: Path) -> list[DataFile]:
     given = _portable(path, root)
     full = root / given
-    if full.is_file():
+    if listing.is_file(full):
         return [DataFile(full, {}, _is_parquet(full))]
     named, inside = _matches(given, root)
     entries: dict[Path, DeltaEntry] = {}
@@ -99,16 +99,14 @@ def _matches(given: Path, root: Path) -> tuple[set[Path], set[Path]]:
     matches = [root / given]
     if not matches[0].is_dir():
         spelt_out = set(given.parts)
-        matches = []
-        for match in map(Path, glob.glob(str(given), root_dir=root, recursive=True)):
-            if not any(map(lakes.is_work_folder, set(match.parts) - spelt_out)):
-                matches.append(root / match)
-    named = {match for match in matches if match.is_file() and _is_visible(match.name)}
+        matches = listing.matching(
+            given, root, lambda match: not any(map(lakes.is_work_folder, set(match.parts) - spelt_out))
+        )
+    named = {match for match in matches if _is_visible(match.name) and listing.is_file(match)}
     inside = set()
-    for folder in matches:
-        for file in folder.rglob("*"):
-            if file.is_file() and all(map(_is_visible, file.relative_to(folder).parts)):
-                inside.add(file)
+    for match in set(matches) - named:
+        for folder, names in listing.walk(match, _is_visible):
+            inside |= {folder / name for name in names if listing.is_file(folder / name)}
     return named, inside
 
 

@@ -32,9 +32,9 @@ def delta_folders(files: Collection[Path], label: str) -> list[Path]:
     for folder in folders:
         if _TRANSACTION_FOLDER.fullmatch(folder.name):
             raise InputError(f"{label}: is a transactional Hive table, which is not read. {_EXPORT}")
-    tables = sorted(folder for folder in folders if _has_folder(folder, LOG_FOLDER))
+    tables = sorted(folder for folder in folders if (folder / LOG_FOLDER).is_dir())
     for folder in folders - set(tables):  # a Delta table may describe itself in the other formats too
-        if any(_has_folder(folder, name) for name in _MARKED_FOLDERS):
+        if any((folder / name).is_dir() for name in _MARKED_FOLDERS):
             for name, marker in _UNREAD_FORMATS.items():
                 if any(folder.glob(marker)):
                     raise InputError(
@@ -42,13 +42,6 @@ def delta_folders(files: Collection[Path], label: str) -> list[Path]:
                         f"were replaced or deleted. {_EXPORT}"
                     )
     return tables
-
-
-def _has_folder(folder: Path, name: str) -> bool:
-    try:
-        return (folder / name).is_dir()
-    except PermissionError:
-        return False
 
 
 def refuse_unread_part(file: Path, label: str) -> None:
