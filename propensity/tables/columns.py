@@ -41,7 +41,8 @@ class _PieceFile:
 
     def __init__(self, folder: Path) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        # Closing the buffer would try again to write what a full disk has refused.
+        weakref.finalize(self, self._file.raw.close)
         self._lock = threading.Lock()
         self._size = 0
 

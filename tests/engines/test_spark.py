@@ -39,7 +39,6 @@ from tests.targeting import contract
 from tests.targeting.company import DAY
 from tests.warehouse.test_time_properties import check_against_reference
 
-TODAY = "2026-03-01"
 # On so few rows, compiling and planning again cost more than they save. The cluster keeps Spark's usual way of running queries.
 SHORT_LIVED_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 SMALL_DATA = {
@@ -164,11 +163,8 @@ def test_a_catalogue_table_through_a_session_that_is_running_and_a_workers_error
         dataset_of(workspace)
 
 
-def test_a_cluster_finishes_with_one_of_two_workers_killed(telecom, spark_home, tmp_path):
-    expected, port = (
-        read_scores(telecom.score("video", date=TODAY, out=tmp_path / "expected.parquet").path),
-        free_port(),
-    )
+def test_a_cluster_finishes_with_one_of_two_workers_killed(unruled, spark_home, tmp_path):
+    expected, port = read_scores(unruled.score(date=DAY, out=tmp_path / "expected.parquet").path), free_port()
     environment = os.environ | {
         "SPARK_HOME": str(spark_home),
         "SPARK_LOCAL_IP": "127.0.0.1",
@@ -178,7 +174,7 @@ def test_a_cluster_finishes_with_one_of_two_workers_killed(telecom, spark_home, 
     environment["SPARK_MASTER_OPTS"] = "-Dspark.master.rest.enabled=false"
     master = f"spark://127.0.0.1:{port}"
     config = {"spark.driver.host": "127.0.0.1", "spark.executor.memory": "600m", "spark.sql.shuffle.partitions": "4"}
-    edit_yaml(telecom.path / "propensity.yaml", engine="spark", spark={"master": master, "config": config})
+    edit_yaml(unruled.path / "propensity.yaml", engine="spark", spark={"master": master, "config": config})
 
     def kill(process):
         with suppress(ProcessLookupError):
@@ -205,19 +201,18 @@ def test_a_cluster_finishes_with_one_of_two_workers_killed(telecom, spark_home, 
             for n in range(2)
         ]
         with (tmp_path / "log").open("w") as log:
-            scoring = start(
-                sys.executable,
+            score = [
                 "-m",
                 "propensity",
                 "-C",
-                telecom.path,
+                unruled.path,
                 "score",
-                "video",
                 "--date",
-                TODAY,
-                stdout=log,
-                stderr=log,
-            )
+                DAY,
+                "--out",
+                tmp_path / "found.parquet",
+            ]
+            scoring = start(sys.executable, *score, stdout=log, stderr=log)
 
         def has_worked(number):
             return any(
@@ -229,9 +224,7 @@ def test_a_cluster_finishes_with_one_of_two_workers_killed(telecom, spark_home, 
             time.sleep(0.2)
         kill(workers[0])
         assert scoring.wait(timeout=300) == 0, (tmp_path / "log").read_text()
-    pd.testing.assert_frame_equal(
-        read_scores(telecom.path / "scores" / f"{TODAY}-video.parquet"), expected, atol=1e-6, rtol=0
-    )
+    pd.testing.assert_frame_equal(read_scores(tmp_path / "found.parquet"), expected, atol=1e-6, rtol=0)
 
 
 def test_from_logs_to_a_send_a_recheck_and_a_readout(unruled):

@@ -27,7 +27,7 @@ def test_the_linear_fit_is_that_of_scikit_learn_on_the_same_terms():
     bins, labels, _ = planted(5_000)
     terms = linear._terms(np.array([np.bincount(column, minlength=256) for column in bins], float))
     design = np.concatenate([by_bin[:, column] for by_bin, column in zip(terms, bins, strict=True)]).T
-    theirs = LogisticRegression(C=1 / 30, solver="newton-cholesky", tol=1e-8).fit(design, labels)
+    theirs = LogisticRegression(alpha=30, solver="newton-cholesky", tol=1e-8).fit(design, labels)
     ours = linear.fit_linear(bins, labels, [30])[0]
     np.testing.assert_allclose(ours.score(bins), theirs.decision_function(design), atol=0.03)
     assert ours.score(bins).mean() == pytest.approx(ours.bias, abs=1e-4)
