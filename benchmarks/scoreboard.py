@@ -64,7 +64,12 @@ def parts(data: Path, peers: Path, results: Path) -> dict[str, Part]:
         "fifty-products": ["company.py", "--keep", results / "company-50"],
         "duckdb-1m": sizing(1),
         "duckdb-10m": sizing(10, "--commands", "build", "score", "campaign"),
-        "spark-10m": sizing(10, "--engine", "spark", "--commands", "score"),
+        **{
+            f"score-10m-{engine}": sizing(
+                10, "--engine", engine, "--models", results / "company-1m", "--commands", "score"
+            )
+            for engine in ("duckdb", "spark")
+        },
         **{f"commands-{group}": ["commands.py", "--groups", group] for group in ("table", "logs", "cf")},
         "catalogue": ["catalogue.py", tweets, "--peers", peers],
         "lapse": ["lapse_spend.py"],

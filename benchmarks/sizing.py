@@ -12,6 +12,7 @@ that `.cache/` was seen to hold, looking once a second.
 import argparse
 import os
 import re
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -76,12 +77,17 @@ def bytes_on_disk(folder: Path) -> int:
     return total
 
 
-def main(root: Path, customers: int, products: int, engine: str, commands: list[str], sending: bool) -> None:
+def main(
+    root: Path, customers: int, products: int, engine: str, commands: list[str], sending: bool, models: Path | None
+) -> None:
     if not root.exists():
         write_company(root, World(customers, products), every_day=False)
         (root / "products" / "phone_insurance.yaml").unlink()
         limits = f"budget: {customers * 0.004}\ncapacity: {{push: {customers // 10}}}\n"
         (root / "campaigns" / "all.yaml").write_text(f"date: {TODAY}\nexplore: 0.02\n{limits}")
+    if models:
+        shutil.rmtree(root / "models", ignore_errors=True)
+        shutil.copytree(models / "models", root / "models")
     company = root / "propensity.yaml"
     company.write_text(re.sub(r"engine: .*\n", "", company.read_text()) + f"engine: {engine}\n")
     calls = {name: COMMANDS[name] for name in commands}
@@ -106,4 +112,5 @@ if __name__ == "__main__":
     parser.add_argument("--engine", choices=["duckdb", "spark"], default="duckdb")
     parser.add_argument("--commands", nargs="*", choices=COMMANDS, default=COMMANDS)
     parser.add_argument("--sending", action="store_true")
+    parser.add_argument("--models", type=Path, metavar="DIR", help="another company, whose models to score with")
     main(**vars(parser.parse_args()))
