@@ -4,6 +4,7 @@ from propensity.evaluation.limits import SHIFTED_PSI
 from propensity.model.profile import FeatureDrift
 from propensity.monitoring.figures import CustomerDrift, LiveQuality
 from propensity.specs.words import WORDS, Words
+from propensity.warehouse.histories import LIFT, LIKE_LIFT
 
 FINE, NOT_CHECKED, RECALIBRATE, RETRAIN = "fine", "not checked", "recalibrate", "retrain"
 # A feature with a smaller share of the model's SHAP importance cannot spoil a list alone.
@@ -69,6 +70,7 @@ def _feature_shift(name: str, feature: FeatureDrift) -> str | None:
         return f'"{name}" is missing for {feature.missing:.0%} of customers, against {feature.missing_before:.0%}. Check its table.'
     if feature.new_categories >= BROKEN_SHARE:
         return f'"{name}" has values that training never saw for {feature.new_categories:.0%} of customers.'
-    if feature.psi >= SHIFTED_PSI:
+    # The catalogue model is fitted anew each month, so its spread moves by itself. Harm would show in the scores.
+    if feature.psi >= SHIFTED_PSI and name not in (LIFT, LIKE_LIFT):
         return f'"{name}" has shifted (PSI {feature.psi:.2f}).'
     return None

@@ -10,6 +10,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from propensity import Workspace
+from propensity.model.profile import FeatureDrift
+from propensity.monitoring.figures import CustomerDrift
+from propensity.monitoring.verdict import judge
 from tests.support import command, contacts, log_workspace, metrics_of, save, write_yaml
 
 SIZE = 12_000
@@ -159,6 +162,24 @@ def test_a_feature_that_shifts_or_empties_is_named(shop):
         health = shop.workspace.monitor().products[0]
         assert health.verdict == "retrain"
         assert reason in " ".join(health.reasons)
+
+
+@pytest.mark.parametrize(
+    ("name", "missing", "score_psi", "is_alarm"),
+    [
+        ("catalogue_lift", 0, 0.05, False),
+        ("catalogue_like_lift", 0, 0.05, False),
+        ("catalogue_lift", 0, 0.3, True),
+        ("catalogue_lift", 0.5, 0.05, True),
+        ("income", 0, 0.05, True),
+    ],
+)
+def test_a_refitted_catalogue_is_no_alarm_until_it_moves_the_scores(name, missing, score_psi, is_alarm):
+    feature = FeatureDrift(psi=0.4, missing_before=0, missing=missing, new_categories=0)
+    drift = CustomerDrift(
+        score_psi=score_psi, mean_score_before=0.1, mean_score=0.1, features={name: feature}, rows=5000
+    )
+    assert (judge(drift, None, {name: 1})[0] == "retrain") == is_alarm
 
 
 @pytest.mark.parametrize("explore", [0, 0.15])
