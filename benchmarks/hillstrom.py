@@ -14,12 +14,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import sklearn.utils
+import sklearn.utils.extmath
 from catboost import CatBoostClassifier
 from measure import propensity, report
 from sklearn.model_selection import StratifiedKFold
 
-sklearn.utils.check_matplotlib_support = None  # scikit-uplift imports this name, which scikit-learn has dropped
+# scikit-uplift imports these names, which scikit-learn has dropped.
+sklearn.utils.check_matplotlib_support = None
+sklearn.utils.extmath.stable_cumsum = lambda values: np.cumsum(values, dtype=np.float64)
 from sklift.metrics import qini_auc_score  # noqa: E402
 from sklift.models import ClassTransformation, TwoModels  # noqa: E402
 
